@@ -1,0 +1,1 @@
+"""Descriptions of the public data sets, and the papers' published numbers."""

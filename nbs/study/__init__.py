@@ -1,0 +1,1 @@
+"""The study notebooks that papermill runs."""

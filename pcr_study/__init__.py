@@ -1,0 +1,1 @@
+"""Predict breast cancer's response to neoadjuvant chemotherapy from imaging."""

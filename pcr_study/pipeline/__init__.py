@@ -1,0 +1,1 @@
+"""Settings, cache, notebook runner, report and command line."""

@@ -1,0 +1,1 @@
+"""Phantoms and cohorts whose truth is known."""

@@ -1,0 +1,1 @@
+"""Persistent homology with cycles, and the masks made from them."""

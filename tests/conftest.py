@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("PCR_STUDY_DATA", ROOT / "../shared/data")).resolve()
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent; set PCR_STUDY_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def series(data):
+    """The folder of one series of ISPY1_1002, by its number."""
+    return lambda number: next(data.glob(f"dce/ispy1_1002_tcia_dicom/*/*/{number}.0*"))
