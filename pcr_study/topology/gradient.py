@@ -172,7 +172,7 @@ def discrete_gradient(f: Array, pool: Executor, slabs: int) -> Gradient:
     values = f.ravel()
     order = stable_order(values)
     rank = np.empty(f.size, np.int32)
-    rank.put(order, np.arange(f.size, dtype=np.int32))
+    rank[order] = np.arange(f.size, dtype=np.int32)
     rank = np.pad(rank.reshape(f.shape), 1, constant_values=f.size)
 
     steps = np.array([1, rank.shape[2], rank.shape[1] * rank.shape[2]])

@@ -16,9 +16,10 @@ from ..types import Array
 
 # %% ../../nbs/lib/20_topology/22_merging.ipynb #175124a6
 @njit(cache=__name__ != "__main__", nogil=True)
-def _basins(partner: Array, kind: int, extrema: Array, steps: Array, basin: Array) -> None:
+def _basins(partner: Array, kind: int, extrema: Array, steps: Array) -> Array:
     """Label each vertex (kind 0) or cube (kind 7) by its extremum, from 1. The outside is 0."""
     moves = np.array([-steps[0], steps[0], -steps[1], steps[1], -steps[2], steps[2]])
+    basin = np.empty(len(partner) // 8, np.int32)
     for voxel in range(len(basin)):
         basin[voxel] = 0 if partner[8 * voxel + kind] == ABSENT else -1
     for index, cell in enumerate(extrema):
@@ -31,6 +32,7 @@ def _basins(partner: Array, kind: int, extrema: Array, steps: Array, basin: Arra
         while voxel != end:
             basin[np.uint64(voxel)] = label
             voxel += moves[partner[np.uint64(8 * voxel + kind)]]
+    return basin
 
 # %% ../../nbs/lib/20_topology/22_merging.ipynb #b64f2ef0
 @njit(cache=__name__ != "__main__", nogil=True)
@@ -75,8 +77,7 @@ class MergeTree:
 def pair_components(gradient: Gradient) -> Array:
     """For each critical vertex but the first, the index of the critical edge that kills it."""
     vertices, edges = gradient.critical[:2]
-    basin = np.empty(len(gradient.partner) // 8, np.int32)
-    _basins(gradient.partner, 0, vertices, gradient.steps, basin)
+    basin = _basins(gradient.partner, 0, vertices, gradient.steps)
     start = edges >> 3
     end = start + gradient.steps[(edges & 7) >> 1]
     return _merge(basin[start], basin[end], len(vertices) + 1)[1][2:]
@@ -85,8 +86,7 @@ def pair_components(gradient: Gradient) -> Array:
 def pair_bubbles(gradient: Gradient) -> MergeTree:
     """Pair every critical cube with the critical square that closes its bubble."""
     squares, cubes = (cells[::-1].copy() for cells in gradient.critical[2:])
-    basin = np.empty(len(gradient.partner) // 8, np.int32)
-    _basins(gradient.partner, 7, cubes, gradient.steps, basin)
+    basin = _basins(gradient.partner, 7, cubes, gradient.steps)
     above = squares >> 3
     below = above - gradient.steps[(~squares & 7) >> 1]
     elder, link = _merge(basin[below], basin[above], len(cubes) + 1)

@@ -78,11 +78,11 @@ def _flow_boundaries(
     squares: Array,
     square_edges: Array,
     edge_flows: Array,
-    flow: Array,
     pool: Array,
     columns: Array,
 ) -> int:
     """Put each square's boundary, as a set of birth edges, into `columns`. Returns pool usage."""
+    flow = np.empty(len(partner) // 2, np.int32)  # edge kinds 1, 2, 4 halve to 0, 1, 2
     for voxel in range(len(partner) // 8):
         for axis in range(3):
             direction = partner[8 * voxel + (1 << axis)]
@@ -207,9 +207,7 @@ def pair_loops(gradient: Gradient, merging_edges: Array, closing_squares: Array)
     deaths = np.delete(np.arange(len(squares), dtype=np.int32), closing_squares)
     # Flowing neighbouring squares one after another keeps their edges in the processor's cache.
     by_position = stable_order(squares[deaths] >> 7)
-    # Edge kinds 1, 2 and 4 halve to 0, 1 and 2. NumPy, unlike Numba, allocates huge pages.
-    flow = np.empty(len(gradient.partner) // 2, np.int32)
-    tables = _square_edges(gradient.steps), _edge_flows(gradient.steps), flow
+    tables = _square_edges(gradient.steps), _edge_flows(gradient.steps)
     columns, killer = np.empty_like(deaths), np.empty_like(births)
     capacity = len(gradient.partner) // 2 + 4 * len(births)
     while True:
