@@ -1,0 +1,1 @@
+"""Radiomics, clinical encoding and feature selection."""

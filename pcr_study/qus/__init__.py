@@ -1,0 +1,1 @@
+"""Quantitative ultrasound, from RF frames to features."""
