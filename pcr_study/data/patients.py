@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from .tables import by_patient, plain_name, read_table
-from ..errors import InputError, raise_problems
+from ..errors import InputError
 
 
 def spellings(meanings: Mapping[object, str]) -> dict[str, object]:
@@ -79,13 +79,15 @@ def _one_spelling(column: pd.Series) -> pd.Series:
     return keys.map(column.groupby(keys).agg(lambda texts: texts.mode()[0])).astype(object)
 
 # %% ../../nbs/lib/10_data/16_patients.ipynb #3794edd7
-def read_patients(path: Path) -> pd.DataFrame:
-    """The patient table, indexed by sorted id. Yes and no become 1 and 0; a blank is NaN."""
+def read_patients(path: Path, problems: list[str]) -> pd.DataFrame:
+    """The patient table, indexed by sorted id. Yes and no become 1 and 0; a blank is NaN.
+
+    Entries that cannot be read become blanks, and are added to `problems`.
+    """
     texts = [name for name in PATIENT_COLUMNS if name not in _RANGES]
-    table = by_patient(read_table(path, known=PATIENT_COLUMNS, text=texts), path)
+    table = by_patient(read_table(path, known=PATIENT_COLUMNS, text=texts), path, problems)
     if not len(table):
         raise InputError(f"{path} lists no patients.")
-    problems = []
     for name in table.columns.intersection([*_LABELS, *_RANGES]):
         values, wrong = (_labels if name in _LABELS else _numbers)(table[name])
         expected = (
@@ -95,9 +97,8 @@ def read_patients(path: Path) -> pd.DataFrame:
         )
         for value, rows in table[wrong].groupby(name):
             who = ", ".join(rows.index[:5]) + (" and others" if len(rows) > 5 else "")
-            problems.append(f"{name} is {value!r} for {who}; expected {expected}")
-        table[name] = values
-    raise_problems(f"{path} has entries that cannot be read", problems)
+            problems.append(f"{path.name}: {name} is {value!r} for {who}; expected {expected}")
+        table[name] = values.mask(wrong)
 
     for name in table.columns.intersection(_CATEGORIES):
         table[name] = _one_spelling(table[name])

@@ -184,18 +184,20 @@ def read_table(
     return table
 
 # %% ../../nbs/lib/10_data/15_tables.ipynb #86b4ec91
-def by_patient(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Index a table by its ids, in sorted order. Each must be there exactly once."""
+def by_patient(table: pd.DataFrame, path: Path, problems: list[str]) -> pd.DataFrame:
+    """Index a table by its ids, in sorted order. Blank and repeated ids are added to `problems`."""
     if "patient_id" not in table:
         raise InputError(f"{path} has no patient_id column, only {list(table.columns)[:10]}.")
     ids = table["patient_id"]
-    if ids.isna().any():
-        line = table.attrs["lines"][ids.isna().argmax()]
-        raise InputError(f"{path}, line {line}, has no patient_id.")
-    repeated = ids[ids.str.casefold().duplicated()]
-    if len(repeated):
-        raise InputError(f"{path} has duplicate ids: {', '.join(repeated.unique()[:20])}.")
-    indexed = table.set_index("patient_id").sort_index()
+    blank = ids.isna()
+    if blank.any():
+        problems.append(
+            f"{path.name}, line {table.attrs['lines'][blank.argmax()]}, has no patient_id."
+        )
+    repeated = ids.str.casefold().duplicated() & ~blank
+    if repeated.any():
+        problems.append(f"{path.name} has duplicate ids: {', '.join(ids[repeated].unique()[:20])}.")
+    indexed = table[~blank & ~repeated].set_index("patient_id").sort_index()
     indexed.attrs = {}
     return indexed
 
