@@ -52,7 +52,7 @@ def noise(seed):
 
 
 def covers(seed, estimator, patients, features, shift):
-    rng = np.random.default_rng([2, seed, patients, features])
+    rng = np.random.default_rng([4, seed, patients, features])
     inputs, labels = draw(rng, patients, features, shift)
     table, truths = held_out(
         estimator, inputs, labels, 4, draw(rng, 3000, features, shift) if shift else None

@@ -4,9 +4,11 @@
 
 # %% auto #0
 __all__ = ['MAX_VOXELS', 'check_size', 'to_array', 'spacing_of', 'to_image', 'index_to_world', 'same_grid', 'to_standard',
-           'from_standard']
+           'from_standard', 'grid_of', 'blank_image', 'bounding_box']
 
 # %% ../../nbs/lib/10_data/11_geometry.ipynb #a330852b
+from typing import Any
+
 import numpy as np
 import SimpleITK as sitk
 
@@ -68,3 +70,27 @@ def from_standard(array: Array, like: sitk.Image) -> Array:
     turned = array.transpose(["SIPALR".index(letter) // 2 for letter in letters])
     flipped = tuple(axis for axis, letter in enumerate(letters) if letter in "IAR")
     return np.ascontiguousarray(np.flip(turned, flipped))
+
+# %% ../../nbs/lib/10_data/11_geometry.ipynb #fadfe64c
+def grid_of(image: sitk.Image) -> list[Any]:
+    """An image's size, origin, spacing and direction, as plain numbers."""
+    return [image.GetSize(), image.GetOrigin(), image.GetSpacing(), image.GetDirection()]
+
+
+def blank_image(grid: list[Any]) -> sitk.Image:
+    """An image of zeros on a grid from `grid_of`."""
+    image = sitk.Image(grid[0], sitk.sitkUInt8)
+    image.SetOrigin(grid[1])
+    image.SetSpacing(grid[2])
+    image.SetDirection(grid[3])
+    return image
+
+
+def bounding_box(mask: Array, margin: int = 0) -> tuple[slice, ...]:
+    """The slices that hold every voxel of a mask that is not empty, and a margin round them."""
+    box: list[slice] = []
+    for axis in range(mask.ndim):
+        others = tuple(other for other in range(mask.ndim) if other != axis)
+        first, last = np.flatnonzero(mask[tuple(box)].any(axis=others))[[0, -1]].tolist()
+        box.append(slice(max(first - margin, 0), min(last + 1 + margin, mask.shape[axis])))
+    return tuple(box)

@@ -15,7 +15,7 @@ import pandas as pd
 import SimpleITK as sitk
 
 from ..data.cohort import Scan, first_post_contrast, read_phases, read_region
-from ..data.geometry import from_standard, to_array, to_standard
+from ..data.geometry import bounding_box, from_standard, grid_of, to_array, to_standard
 from ..data.images import nifti_bytes
 from .cache import Entry
 from .settings import Masking
@@ -23,7 +23,7 @@ from .study import Study
 from .survey import largest_volume
 from ..plots.cycles import Scene, previews, qc_figure
 from ..plots.style import stamp, to_png
-from ..topology.masking import bounding_box, dilate, kept_count, scan_topology
+from ..topology.masking import dilate, kept_count, scan_topology
 from ..types import Mask
 
 _BYTES_PER_VOXEL = 130  # persistence at its worst, with the scan and its masks
@@ -70,6 +70,7 @@ def _measure_cycles(
             "bubble_share": bubbles.sum() / found.breast.sum(),
         },
         "scale": found.scale,
+        "grid": grid_of(image),
         "spacing": found.spacing,
         "box": [(int(part.start), int(part.stop)) for part in box],
         "volume": np.clip(volume[box], -1e4, 1e4).astype(np.float16),

@@ -13,7 +13,7 @@ from scipy import ndimage
 from skimage.draw import polygon2mask
 from skimage.transform import resize
 
-from ..data.geometry import to_array
+from ..data.geometry import bounding_box, to_array
 from ..data.images import binary, read_volumes
 from ..data.tables import TABLE_SUFFIXES, read_table
 from ..errors import InputError
@@ -80,7 +80,7 @@ def margin_of(
     """The rim outside a 2D core, and the share of it that the frame's edges cut off."""
     pads = np.ceil(thickness_mm / np.array(spacing_mm)).astype(int)
     padded = np.pad(core, np.stack([pads, pads], axis=1))
-    (box,) = ndimage.find_objects(padded.view(np.uint8))
+    box = bounding_box(padded)
     near = tuple(
         slice(part.start - pad, part.stop + pad) for part, pad in zip(box, pads, strict=True)
     )

@@ -39,7 +39,7 @@ def training_factor(variance: float, repeat_values: Sequence[float], folds: int)
         return 1.0
     if len(repeat_values) == 1 or not variance > 0:
         return 1.5
-    return float(1 + np.clip(folds * np.var(repeat_values, ddof=1) / variance, 0.25, 1))
+    return float(1 + min(np.var(repeat_values, ddof=1) / variance, 1))
 
 
 def bounded_interval(

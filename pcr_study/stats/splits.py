@@ -75,8 +75,8 @@ def too_few(labels: pd.Series, folds: Sequence[Fold], needed: int) -> str | None
     counts = f"{labels.sum():.0f} positive and {(1 - labels).sum():.0f} negative patients have data and an outcome"
     if smaller_class(labels.index) < needed:
         return f"{counts}, and the folds need at least {needed} of each."
-    if any(smaller_class(fold.train) < 3 for fold in folds):
-        return f"{counts}, which leaves a training set with fewer than 3 of a class."
+    if any(smaller_class(fold.train) < 4 for fold in folds):
+        return f"{counts}, which leaves a training set with fewer than 4 of a class."
     if not any(smaller_class(fold.test) for fold in folds):
         return f"{counts}, but no test set has both classes."
     return None
