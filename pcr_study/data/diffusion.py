@@ -29,7 +29,8 @@ def _weighted_volumes(scan: Scan) -> list[tuple[float, sitk.Image]]:
         ]
     except (OSError, ValueError) as error:
         raise InputError(
-            f"The b-values of {scan.path} are unknown; give them in scans.csv (b_value) or in {sidecar.name}."
+            f"The b-values of {scan.path} are unknown; give them in scans.csv (b_value) or in "
+            f"{sidecar.name}."
         ) from error
     if len(b_values) != len(volumes):
         raise InputError(

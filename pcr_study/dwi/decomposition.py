@@ -22,7 +22,8 @@ def _checked(signal: ArrayLike, b_values: Sequence[float]) -> tuple[Array, Array
     values, b = np.asarray(signal), np.asarray(b_values, float)
     if b.ndim != 1 or values.shape[:1] != b.shape:
         raise InputError(
-            f"The signal has shape {values.shape}, whose first axis must match the {b.size} b-values."
+            f"The signal has shape {values.shape}, whose first axis must match the {b.size} "
+            "b-values."
         )
     distinct = np.unique(b)
     if len(distinct) < 2 or not (b >= 0).all():
@@ -80,7 +81,10 @@ def why_not_decomposed(b_values: Sequence[float], split_b: float = 100) -> str |
     if len(set(b_values)) == 2:
         return f"Two b-values ({listed}) allow no decomposition, only one ADC."
     if len(plan_maps(b_values, split_b)) < len(ROLES):
-        return f"Decomposing needs b = 0, two b-values up to split_b ({split_b:g}) and two from it on; not {listed}."
+        return (
+            f"Decomposing needs b = 0, two b-values up to split_b ({split_b:g}) and two from it "
+            f"on; not {listed}."
+        )
     return None
 
 

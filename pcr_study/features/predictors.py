@@ -40,7 +40,8 @@ def clinical_columns(patients: pd.DataFrame, extra: Sequence[str] = ()) -> pd.Da
     for name in extra:
         if name not in patients or name == "pcr":
             raise InputError(
-                f"clinical.extra_columns names {name!r}, which is the outcome or not in patients.csv."
+                f"clinical.extra_columns names {name!r}, which is the outcome or not in "
+                "patients.csv."
             )
     names = [name for name in dict.fromkeys([*BEFORE_TREATMENT, *extra]) if name in patients]
     return patients[names].dropna(axis=1, how="all")

@@ -86,8 +86,8 @@ def _check_levels(values: Any, width: float, min_levels: int) -> None:
     levels = int(high // width - low // width + 1)
     if levels > MAX_LEVELS or (levels < min_levels and high > low):
         raise InputError(
-            f"A bin width of {width:g} gives {levels:,} grey level(s) for values from {low:g} to {high:g}. "
-            "Choose a width that suits the image's units."
+            f"A bin width of {width:g} gives {levels:,} grey level(s) for values from {low:g} to "
+            f"{high:g}. Choose a width that suits the image's units."
         )
 
 # %% ../../nbs/lib/60_features/64_radiomics.ipynb #050bc9fd

@@ -34,7 +34,8 @@ def _compute(
 ) -> tuple[str, str | None]:
     if code != code_digest():
         raise InputError(
-            "A worker has other code or library versions than this process; restart both in one environment."
+            "A worker has other code or library versions than this process; restart both in one "
+            "environment."
         )
     try:
         save_archive(Path(file), function(*arguments))

@@ -31,7 +31,17 @@ def receptor_model(study: Study, outcome: str = "pcr") -> list[Model]:
     return (
         []
         if table.empty
-        else [Model("clinical", "receptors", table, logistic(), outcome, "receptor status unknown")]
+        else [
+            Model(
+                "clinical",
+                "receptors",
+                table,
+                logistic(),
+                outcome,
+                "receptor status unknown",
+                headline=True,
+            )
+        ]
     )
 
 
@@ -45,7 +55,11 @@ def clinical_models(study: Study) -> list[Model]:
         estimator = tuned_logistic(
             table.shape[1], inner_folds(study), keep=receptor_table(study).shape[1]
         )
-        models.append(Model("clinical", "clinical", table, estimator, absent="no clinical data"))
+        models.append(
+            Model(
+                "clinical", "clinical", table, estimator, absent="no clinical data", headline=True
+            )
+        )
     return models
 
 
@@ -69,12 +83,23 @@ def feature_models(study: Study) -> list[Model]:
     for name, table in feature_tables(study)[0].items():
         absent = f"no usable row in features/{name}"
         models.append(
-            Model("features", name, table, tuned_logistic(table.shape[1], inner), absent=absent)
+            Model(
+                "features",
+                name,
+                table,
+                tuned_logistic(table.shape[1], inner),
+                absent=absent,
+                headline=True,
+            )
         )
         if not receptors.empty and not table.empty:
             both = receptors.join(table.drop(columns=list(receptors), errors="ignore"), how="right")
             estimator = tuned_logistic(table.shape[1], inner, keep=receptors.shape[1])
-            models.append(Model("features", f"{name} + receptors", both, estimator, absent=absent))
+            models.append(
+                Model(
+                    "features", f"{name} + receptors", both, estimator, absent=absent, headline=True
+                )
+            )
     return models
 
 # %% ../../nbs/lib/95_methods/952_clinical.ipynb #6ce8819b

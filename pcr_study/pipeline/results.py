@@ -72,7 +72,12 @@ def written(folder: Path) -> list[Path]:
 
 def clear(folder: Path) -> None:
     """Remove the outputs of earlier runs, the report first. The cache stays."""
-    for path in [folder / "report.html", *written(folder), *folder.rglob(".partial-*")]:
+    for path in [
+        folder / "report.html",
+        folder / "report.outdated.html",
+        *written(folder),
+        *folder.rglob(".partial-*"),
+    ]:
         path.unlink(missing_ok=True)
         with suppress(OSError):
             path.parent.rmdir()

@@ -134,7 +134,7 @@ class Baselines(Section):
 class Dwi(Section):
     split_b: Positive = 100.0
     """Low b-values go up to this, and high ones start from it, in s/mm²."""
-    spacing_mm: Several[Positive] = (1.27, 1.27, 4.0)
+    spacing_mm: tuple[Positive, Positive, Positive] | tuple[()] = (1.27, 1.27, 4.0)
     """Radiomics resamples to this (in-plane, in-plane, slice). Empty keeps each scan's grid."""
     adc_bin_width: Positive = 5e-5
     """In mm²/s. The low-b ADC, which is several times larger and noisier, gets four times this."""

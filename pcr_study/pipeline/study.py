@@ -6,6 +6,7 @@
 __all__ = ['Study']
 
 # %% ../../nbs/lib/90_pipeline/906_study.ipynb #75ccf3e0
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,6 +39,13 @@ class Study:
         for name, content in files.items():
             with self.writing(f"patients/{file_name(patient)}/{name}") as partial:
                 partial.write_bytes(content)
+
+    def settled(self, name: str, choose: Callable[[], Any]) -> Any:
+        """A choice that is made once for the cohort, such as a grid. Saved models bring theirs."""
+        choices = self.memory.setdefault("settled", {})
+        if name not in choices:
+            choices[name] = choose()
+        return choices[name]
 
     @property
     def mark(self) -> str:

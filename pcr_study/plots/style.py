@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['BLUE', 'RED', 'GREEN', 'ORANGE', 'PURPLE', 'SKY', 'GREY', 'COLOURS', 'new_figure', 'show_picture', 'outline',
-           'scale_bar', 'stamp', 'to_png']
+           'scale_bar', 'box', 'arrow', 'stamp', 'to_png']
 
 # %% ../../nbs/lib/80_plots/81_style.ipynb #f07f9e85
 import io
@@ -15,6 +15,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import ConnectionPatch
 
 from ..types import Array, Mask
 
@@ -77,6 +78,30 @@ def scale_bar(axes: Axes, millimetres: float, colour: str = "white") -> None:
     axes.annotate(
         f"{millimetres:g} mm", (x, y), (0, 3), textcoords="offset points", color=colour, size=7
     )
+
+
+def box(axes: Axes, text: str) -> None:
+    """Make a panel a box of text, for a diagram."""
+    frame = {"boxstyle": "round,pad=0.7", "facecolor": "#EEF3F8", "edgecolor": BLUE}
+    axes.text(0.5, 0.5, text, ha="center", va="center", bbox=frame, transform=axes.transAxes)
+    axes.set_axis_off()
+
+
+def arrow(start: Axes, end: Axes) -> None:
+    """Point from one panel to the next one on its right."""
+    patch = ConnectionPatch(
+        (1, 0.5),
+        (0, 0.5),
+        start.transAxes,
+        end.transAxes,
+        arrowstyle="-|>",
+        mutation_scale=14,
+        color=GREY,
+        shrinkA=2,
+        shrinkB=2,
+        in_layout=False,
+    )
+    end.figure.add_artist(patch)
 
 
 def stamp(figure: Figure, mark: str) -> Figure:

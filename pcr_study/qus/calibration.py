@@ -72,6 +72,9 @@ class Calibration:
     """A phantom's spectra in dB, a row for each depth of the window grid. Make it once, use it often."""
 
     band_mhz: tuple[float, float]
+    row_step: int
+    frequencies_mhz: Array = field(repr=False)
+    ar_frequencies_mhz: Array = field(repr=False)
     levels: Array = field(repr=False)
     ar_levels: Array | None = field(repr=False)
     ar_order: int
@@ -95,20 +98,15 @@ def calibrate(
     overlap: float = 0.94,
     ar_order: int | None = None,
     spacing: bool = True,
-    like: RF | None = None,
 ) -> Calibration:
-    """Analyse a phantom with the windows of the scan `like`. `spacing` prepares for SAS too."""
-    if like is not None:
-        reference = RF(reference.samples, like.sampling_mhz, like.line_spacing_mm)
+    """Analyse a phantom with the windows that its scans will get. `spacing` prepares for SAS too."""
     band, grid = (
         band_mhz or phantom_band([reference], window_mm),
         window_grid(reference, window_mm, overlap),
     )
     order = ar_order or round(50 * reference.sampling_mhz / 40)
-    coarse, fine = (
-        part / reference.sampling_mhz
-        for part in analysis_frequencies(reference.sampling_mhz, band, grid)
-    )
+    frequencies = analysis_frequencies(reference.sampling_mhz, band, grid)
+    coarse, fine = (part / reference.sampling_mhz for part in frequencies)
     power = np.mean(
         [gate_power(frame, grid, coarse).mean(axis=1) for frame in reference.samples], axis=0
     )
@@ -116,7 +114,8 @@ def calibrate(
     if spacing:
         if order > 0.7 * grid.samples:
             raise InputError(
-                f"An autoregressive order of {order} is too high for windows of {grid.samples} samples."
+                f"An autoregressive order of {order} is too high for windows of {grid.samples} "
+                "samples."
             )
         every, basis = max(1, grid.samples // (2 * grid.rows.step)), ar_basis(fine, order)
         rows = [
@@ -125,7 +124,7 @@ def calibrate(
         ]
         smooth = ndimage.uniform_filter1d(decibels(np.mean(rows, axis=0)), 3, axis=0)
         ar_levels = smooth.repeat(every, axis=0)[: len(grid.rows)]
-    return Calibration(band, decibels(power), ar_levels, order)
+    return Calibration(band, grid.rows.step, *frequencies, decibels(power), ar_levels, order)
 
 
 def decibels(power: Array) -> Array:

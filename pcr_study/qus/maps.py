@@ -142,7 +142,6 @@ def parametric_maps(
             overlap=overlap,
             ar_order=ar_order,
             spacing="SAS" in names,
-            like=rf,
         )
     band = reference.band_mhz if reference else band_mhz
     if band is None:
@@ -151,8 +150,11 @@ def parametric_maps(
         )
     samples, grid = rf.samples[frame], window_grid(rf, window_mm, overlap)
     grid = grid if region is None else grid.around(region)
-    rows = np.array(grid.rows) // grid.rows.step
-    frequencies, fine = analysis_frequencies(rf.sampling_mhz, band, grid)
+    if reference:
+        rows = np.minimum(np.array(grid.rows) // reference.row_step, len(reference.levels) - 1)
+        frequencies, fine = reference.frequencies_mhz, reference.ar_frequencies_mhz
+    else:
+        frequencies, fine = analysis_frequencies(rf.sampling_mhz, band, grid)
     power = gate_power(samples, grid, np.append(frequencies / rf.sampling_mhz, _NOISE_BINS))
     count = len(frequencies)
 

@@ -29,7 +29,8 @@ def _polygon(path: Path, rf: RF) -> Mask:
     corners, shape = table.to_numpy() / rf.spacing_mm, np.array(rf.samples.shape[1:])
     if (corners < -0.05 * shape).any() or (corners > 1.05 * shape).any():
         raise InputError(
-            f"The polygon {path} lies off its image; measure from the first line and the probe's face."
+            f"The polygon {path} lies off its image; measure from the first line and the probe's "
+            "face."
         )
     return polygon2mask(tuple(shape), corners)[None]
 

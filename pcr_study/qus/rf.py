@@ -51,7 +51,8 @@ def _read_ultrasonix(path: Path) -> _Read:
     probe, _, sampling_hz, _, line_density = header[13:18]
     if (kind, bits) != (16, 16):
         raise InputError(
-            f"{path} is not RF: it has data type {kind} with {bits} bits, as B-mode or Doppler data do."
+            f"{path} is not RF: it has data type {kind} with {bits} bits, as B-mode or Doppler "
+            "data do."
         )
     if min(frames, lines, samples) < 1:
         raise InputError(f"{path} has a damaged header: {frames} frames of {lines} × {samples}.")
@@ -63,7 +64,8 @@ def _read_ultrasonix(path: Path) -> _Read:
         )
     if 0 < line_density < lines:
         raise InputError(
-            f"{path} has {lines} lines at a line density of {line_density}; pulse inversion is not supported."
+            f"{path} has {lines} lines at a line density of {line_density}; pulse inversion is "
+            "not supported."
         )
     stored = np.memmap(path, "<i2", "r", _HEADER_BYTES).reshape(frames, -1)[:, tags[size] :]
     known = probe in _ARRAY_WIDTHS_MM and line_density > 0
@@ -112,7 +114,8 @@ def _read_array(path: Path) -> _Read:
     if samples.shape[-1] < max(samples.shape):
         if samples.shape[0] < 1.5 * max(samples.shape[1:]):
             raise InputError(
-                f"{path} has shape {samples.shape}, whose axes are unclear; save it as (frames, lines, samples)."
+                f"{path} has shape {samples.shape}, whose axes are unclear; save it as (frames, "
+                "lines, samples)."
             )
         samples = samples.T
     rate = numbers.get("sampling_mhz", numbers.get("fs"))

@@ -74,7 +74,8 @@ def window_grid(rf: RF, window_mm: float = 2.0, overlap: float = 0.94) -> Window
     lines, samples = max(1, round(window_mm / across)), round(window_mm / down)
     if lines > rf.samples.shape[1] or not 16 <= samples <= rf.samples.shape[2]:
         raise InputError(
-            f"A window of {window_mm:g} mm is {lines} lines × {samples} samples, which this frame cannot give."
+            f"A window of {window_mm:g} mm is {lines} lines × {samples} samples, which this "
+            "frame cannot give."
         )
     line_step = max(1, round((1 - overlap) * lines))
     sample_step = max(1, round(line_step * across / down))
@@ -91,7 +92,8 @@ def band_frequencies(sampling_mhz: float, band_mhz: tuple[float, float], points:
     inside = frequencies[(frequencies >= band_mhz[0]) & (frequencies <= band_mhz[1])]
     if len(inside) < 4 or band_mhz[0] <= 0 or band_mhz[1] > sampling_mhz / 2:
         raise InputError(
-            f"The band {band_mhz[0]:g} to {band_mhz[1]:g} MHz is too narrow, or outside 0 to {sampling_mhz / 2:g} MHz."
+            f"The band {band_mhz[0]:g} to {band_mhz[1]:g} MHz is too narrow, or outside 0 to "
+            f"{sampling_mhz / 2:g} MHz."
         )
     return inside
 

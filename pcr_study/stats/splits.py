@@ -72,7 +72,10 @@ def too_few(labels: pd.Series, folds: Sequence[Fold], needed: int) -> str | None
     def smaller_class(patients: Sequence[str]) -> int:
         return int(np.bincount(labels[list(patients)].to_numpy(int), minlength=2).min())
 
-    counts = f"{labels.sum():.0f} positive and {(1 - labels).sum():.0f} negative patients have data and an outcome"
+    counts = (
+        f"{labels.sum():.0f} positive and {(1 - labels).sum():.0f} negative patients have data "
+        "and an outcome"
+    )
     if smaller_class(labels.index) < needed:
         return f"{counts}, and the folds need at least {needed} of each."
     if any(smaller_class(fold.train) < 4 for fold in folds):
