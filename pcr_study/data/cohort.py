@@ -194,15 +194,18 @@ def read_cohort(folder: str | Path) -> Cohort:
 
 # %% ../../nbs/lib/10_data/17_cohort.ipynb #213ce970
 def read_phases(scans: Sequence[Scan]) -> dict[int | None, sitk.Image]:
-    """The DCE phases of one visit, by number. A lone volume of unstated phase has key None."""
+    """The DCE phases of one visit, by number. A lone volume of unstated phase has key None.
+
+    A series of several volumes starts before contrast, unless another row is phase 0.
+    """
     phases: dict[int | None, sitk.Image] = {}
-    for scan in scans:
+    for scan in sorted(scans, key=lambda scan: scan.phase is None):
         volumes = read_volumes(scan.path)
         found: dict[int | None, sitk.Image]
         if len(volumes) == 1:
             found = {scan.phase: volumes[0]}
         elif scan.phase is None:
-            found = dict(enumerate(volumes))
+            found = dict(enumerate(volumes, 1 if list(phases) == [0] else 0))
         elif scan.phase < len(volumes):
             found = {scan.phase: volumes[scan.phase]}
         else:

@@ -24,6 +24,7 @@ from ..storage import is_intact, load_archive, save_archive
 from ..types import Array
 
 _VALIDATION_SHARE = 0.2
+_STATISTICS_PATIENTS = 24
 _BFLOAT16_FROM = 200_000  # voxels; below this, casting the weights costs more than it saves
 
 # %% ../../nbs/lib/65_models/656_cnn.ipynb #66cf83a0
@@ -131,13 +132,15 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         optimiser.step()
         return loss.item()
 
-    def _log_odds(self, network: Streams, patients: Array) -> Array:
-        # One patient at a time in float32, so that a score does not depend on who else is scored.
+    def _log_odds(self, network: Streams, patients: Array, batch_size: int) -> Array:
         network.eval()
         with torch.no_grad():
+            batches = (
+                patients[first : first + batch_size]
+                for first in range(0, len(patients), batch_size)
+            )
             logits = [
-                network(load_batch(patients[index : index + 1], self.streams).to(self._device))
-                for index in range(len(patients))
+                network(load_batch(batch, self.streams).to(self._device)) for batch in batches
             ]
         return np.diff(torch.cat(logits).cpu().numpy().astype(float))[:, 0]
 
@@ -153,9 +156,6 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         rng = np.random.default_rng([self.seed, epoch])
         torch.manual_seed(int(rng.integers(2**31)))
         network.train()
-        for module in network.modules():
-            if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm3d):
-                module.reset_running_stats()
         # Leftover patients join the other batches, since batch norm fails on a batch of one.
         batches = np.array_split(rng.permutation(len(y)), max(1, len(y) // self.batch_size))
         augmenting = rng if self.augment else None
@@ -169,6 +169,13 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
             )
             for rows in batches
         ]
+        # Statistics gathered while the weights moved would not fit the weights as they now are.
+        for module in network.modules():
+            if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm3d):
+                module.reset_running_stats()
+        with torch.no_grad():
+            for rows in batches[: max(1, _STATISTICS_PATIENTS // self.batch_size)]:
+                network(load_batch(patients[rows], self.streams).to(self._device))
         return float(np.mean(losses))
 
     def _checkpoint(self, *data: Any) -> Path | None:
@@ -209,7 +216,7 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
                 peeking or len(history) - best.get("epoch", 0) <= self.patience
             ):
                 loss = self._epoch(network, optimiser, patients, y, weights, len(history))
-                odds = self._log_odds(network, watched)
+                odds = self._log_odds(network, watched, self.batch_size)
                 errors = np.logaddexp(0, np.where(watched_y == 1, -odds, odds))
                 watched_loss = float(np.average(errors, weights=weights[watched_y]))
                 badness = (
@@ -270,7 +277,8 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> Array:
         with self.session(self.shape_) as network:
             _load(network, self.weights_)
-            return self._log_odds(network, as_patients(X)) + self.offset_
+            # One at a time, so that not even rounding depends on who else is scored.
+            return self._log_odds(network, as_patients(X), 1) + self.offset_
 
     def predict_proba(self, X: Any) -> Array:
         positive = (1 + np.tanh(self.decision_function(X) / 2)) / 2

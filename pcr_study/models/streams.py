@@ -19,6 +19,36 @@ from ..types import Array
 _CHANNELS = (1, 16, 32, 64, 128, 256)
 
 # %% ../../nbs/lib/65_models/655_streams.ipynb #4de802f2
+class _Halving(nn.Conv3d):
+    """A 3 × 3 × 3 convolution of stride 2, by whichever route is quickest for its input."""
+
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__(before, after, 3, 2, 1, bias=False)
+        self.weight.data = self.weight.data.to(memory_format=torch.channels_last_3d)
+
+    def forward(self, volumes: torch.Tensor) -> torch.Tensor:
+        if self.in_channels == 1:  # three slices as the channels of a 2D convolution
+            slabs = (
+                nn.functional.pad(volumes[:, 0], (0, 0, 0, 0, 1, 1)).unfold(1, 3, 2).flatten(0, 1)
+            )
+            slices = nn.functional.conv2d(
+                slabs.contiguous().movedim(-1, 1), self.weight[:, 0], None, 2, 1
+            )
+            return slices.unflatten(0, (len(volumes), -1)).transpose(1, 2)
+        if volumes[0, 0].numel() > 100:
+            return super().forward(volumes)
+        # With few voxels, rearranging the weights would cost more than one plain matrix product.
+        patches = (
+            nn.functional.pad(volumes.movedim(1, -1), (0, 0, *[1] * 6))
+            .unfold(1, 3, 2)
+            .unfold(2, 3, 2)
+            .unfold(3, 3, 2)
+        )
+        return nn.functional.linear(
+            patches.movedim(4, -1).flatten(4), self.weight.movedim(1, -1).flatten(1)
+        ).movedim(-1, 1)
+
+
 class Streams(nn.Module):
     """Maps (batch, streams, z, y, x) to two logits."""
 
@@ -30,7 +60,7 @@ class Streams(nn.Module):
         def stream() -> nn.Sequential:
             blocks = [
                 (
-                    nn.Conv3d(before, after, 3, 2, 1, bias=False),
+                    _Halving(before, after),
                     nn.BatchNorm3d(after, momentum=None),
                     nn.LeakyReLU(0.2, inplace=True),
                 )
@@ -45,13 +75,10 @@ class Streams(nn.Module):
             nn.Linear(256, 128), nn.ReLU(), nn.BatchNorm1d(128, momentum=None), nn.Dropout(dropout),
             nn.Linear(128, 2),
         )  # fmt: skip
-        for module in self.streams.modules():
-            if isinstance(module, nn.Conv3d):
-                module.weight.data = module.weight.data.to(memory_format=torch.channels_last_3d)
 
     def forward(self, volumes: torch.Tensor) -> torch.Tensor:
         outputs = [
-            stream(volumes[:, index, ..., None].contiguous().movedim(-1, 1)).flatten(1)
+            stream(volumes[:, index : index + 1]).flatten(1)
             for index, stream in enumerate(self.streams)
         ]
         return self.head(torch.cat(outputs, dim=1))

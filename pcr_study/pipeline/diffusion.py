@@ -273,7 +273,10 @@ def _draw_qc(visits: Mapping[str, Entry], mark: str) -> dict[str, bytes]:
     return {
         "png": to_png(
             stamp(
-                maps_figure({visit: entry["preview"] for visit, entry in visits.items()}, 1.3), mark
+                maps_figure(
+                    {visit: entry["preview"] for visit, entry in visits.items()}, quick=True
+                ),
+                mark,
             ),
             dpi=80,
         )

@@ -157,9 +157,10 @@ def fit_all(
     study: Study, fits: Mapping[_Label, tuple[Model, pd.Series]], title: str
 ) -> dict[_Label, Entry]:
     """Fit each model on the patients whose labels it is given, and score its other patients."""
+    costly_first = sorted(fits.items(), key=lambda item: -item[1][0].memory)
     tasks = {
         label: (model.estimator, model.inputs, labels, model.inspect)
-        for label, (model, labels) in fits.items()
+        for label, (model, labels) in costly_first
     }
     memory, threads = (
         max((getattr(model, need) for model, _ in fits.values()), default=1)

@@ -99,6 +99,7 @@ def save_final_models(study: Study) -> pd.DataFrame:
         items = {
             "estimator": fits[key]["details"],
             "threshold": fits[key]["threshold"],
+            "headline": model.headline,
             "columns": list(model.inputs),
             "ranges": {
                 name: [low, high]
@@ -127,6 +128,7 @@ def save_final_models(study: Study) -> pd.DataFrame:
             items = {
                 "estimator": to_state(stacker),
                 "threshold": labels.mean(),
+                "headline": name == "all methods",
                 "columns": keys,
                 "ranges": {},
                 "trained_on": [],

@@ -42,6 +42,12 @@ def methods_paragraphs(study: Study, methods: Collection[str]) -> list[str]:
         settings.networks,
     )
     software = ", ".join(f"{name} {version}" for name, version in versions().items())
+    sets = f"at most {networks.max_sets} " if networks.max_sets else ""
+    calibration = (
+        "normalised to a phantom and compensated for attenuation"
+        if settings.phantom
+        else "left uncalibrated"
+    )
     texts = {
         "clinical": "Receptor status (HR and HER2) was modelled by logistic regression in the patients for "
         "whom it was known. Other clinical columns and feature tables were replaced by normal "
@@ -66,11 +72,9 @@ def methods_paragraphs(study: Study, methods: Collection[str]) -> list[str]:
         f"({boosting.trees} trees, rate {boosting.learning_rate:g}, classes weighted equally), "
         f"tuned over up to {boosting.candidates} settings.",
         "qus": f"RF spectra of {qus.window_mm:g} mm windows at up to {qus.overlap:.0%} overlap were "
-        f"{'normalised to a reference phantom and compensated for attenuation' if settings.phantom else 'left uncalibrated'}. "
-        f"Means, textures ({qus.levels} levels) and core-to-margin ratios ({qus.margin_mm:g} mm "
-        "margin) of the parametric maps were averaged over planes. In each training set, "
-        "networks of one hidden layer were fitted to "
-        f"{f'at most {networks.max_sets} ' if networks.max_sets else ''}balanced sets, "
+        f"{calibration}. Means, textures ({qus.levels} levels) and core-to-margin ratios "
+        f"({qus.margin_mm:g} mm margin) of the parametric maps were averaged over planes. In "
+        f"each training set, networks of one hidden layer were fitted to {sets}balanced sets, "
         f"{networks.splits} splits each, with forward selection of up to {networks.max_features} "
         "features, and averaged.",
         "fusion": "Methods were fused by logistic regression with non-negative weights on their log odds, "

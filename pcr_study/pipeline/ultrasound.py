@@ -212,7 +212,9 @@ def ultrasound_features(study: Study) -> pd.DataFrame:
 
 def _draw_qc(entry: Entry, mark: str) -> dict[str, bytes]:
     return {
-        "png": to_png(stamp(maps_figure({"Largest plane": entry["preview"]}, 1.3), mark), dpi=80)
+        "png": to_png(
+            stamp(maps_figure({"Largest plane": entry["preview"]}, quick=True), mark), dpi=80
+        )
     }
 
 

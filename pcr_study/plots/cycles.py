@@ -74,7 +74,7 @@ def tint(axes: Axes, mask: Array, spacing: Array, colour: str, alpha: float = 0.
 
 def qc_figure(preview: Mapping[str, Any], patient: str) -> Figure:
     """The breast region in green, and the cycles, on the slices of `previews`."""
-    figure, (panels,) = new_figure(1, 4, size=(2.1, 2.5))
+    figure, (panels,) = new_figure(1, 4, size=(2.1, 2.7), quick=True)
     titles = [f"{patient[:24]}, sagittal", "sagittal, middle", "sagittal", "axial"]
     for axes, (volume, breast, loops, bubbles), spacing, title in zip(
         panels, preview["slices"], preview["spacings"], titles, strict=True
@@ -94,7 +94,9 @@ def render(
     shape = np.array(layers[0][0].shape)
     height, depth, width = shape * spacing
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    size = np.array([depth * cos + width * sin, height, width * cos + depth * sin])
+    size = np.array(
+        [depth * cos + width * sin, height, max(np.hypot(width, depth) * 0.85, width, depth)]
+    )
     step = max(height, depth, width) / pixels
     steps = np.array([1.5 * step, step, step])
     counts = np.ceil(size / steps).astype(int) + 2

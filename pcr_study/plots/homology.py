@@ -31,9 +31,9 @@ def _draw_diagram(
     axes: Axes, pairs: Array, colours: Sequence[str] | str, title: str, size: float = 40
 ) -> None:
     axes.scatter(*pairs.T, c=colours, s=size, linewidths=0, zorder=3, rasterized=len(pairs) > 99)
-    start = float(pairs.mean()) if len(pairs) else 0
-    axes.axline((start, start), slope=1, color=GREY, linewidth=0.8)
-    axes.margins(0.15)
+    ends = (pairs.min(), pairs.max()) if len(pairs) else (0, 1)
+    axes.plot(ends, ends, color=GREY, linewidth=0.8)
+    axes.margins(0.08)
     axes.set(xlabel="Birth", ylabel="Death", title=title)
 
 
@@ -48,7 +48,7 @@ def filtration_figure(f: Array) -> Figure:
     """Figure 3: a 2D function, its sublevel sets as two loops are born and die, and its diagram."""
     result = persistence(f[None])
     pairs, colours = result.diagram(1)[:2], [RED, GREEN]
-    figure, (panels,) = new_figure(1, 6, size=(2.0, 2.4))
+    figure, (panels,) = new_figure(1, 6, size=(2.0, 2.6))
     panels[0].imshow(f, cmap="gray")
     panels[0].set_title("f")
     events = sorted(
@@ -64,7 +64,6 @@ def filtration_figure(f: Array) -> Figure:
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set_visible(True)
     _draw_diagram(panels[5], pairs, colours, "Diagram, dimension 1")
-    panels[5].set_box_aspect(1)
     return figure
 
 

@@ -67,12 +67,15 @@ def decay_figure(previews: Mapping[str, Mapping[str, Any]], split_b: float) -> F
     return figure
 
 
-def maps_figure(previews: Mapping[str, Mapping[str, Any]], side: float = 1.9) -> Figure:
-    """Figure 2: a row for each preview, with the tumour outlined in white."""
+def maps_figure(previews: Mapping[str, Mapping[str, Any]], quick: bool = False) -> Figure:
+    """Figure 2: a row for each preview, with the tumour outlined. `quick` leaves out the colour bars."""
     names = list(
         dict.fromkeys(name for preview in previews.values() for name in preview["pictures"])
     )
-    figure, panels = new_figure(len(previews), len(names), size=(side, side + 0.75 / len(previews)))
+    side = 1.4 if quick else 1.9
+    figure, panels = new_figure(
+        len(previews), len(names), size=(side, side + 0.75 / len(previews)), quick=quick
+    )
     for column, name in zip(panels.T, names, strict=True):
         low_b = name.startswith("ADC") and float(name.split("-")[1]) <= 300
         gain, top = (
@@ -89,13 +92,13 @@ def maps_figure(previews: Mapping[str, Mapping[str, Any]], side: float = 1.9) ->
                 gain * picture,
                 preview["spacing"],
                 name * (axes is column[0]),
-                cmap="magma" if top else "gray",
+                cmap="viridis" if top else "gray",
                 vmin=0,
                 vmax=top,
             )
             axes.set_facecolor("black")
             outline(axes, preview["mask"], preview["spacing"], "white" if top else RED)
-        if top:
+        if top and not quick:
             figure.colorbar(
                 drawn,
                 ax=column,

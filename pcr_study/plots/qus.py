@@ -28,7 +28,7 @@ from ..qus.maps import UNITS
 from ..stats.intervals import Estimate
 
 # %% ../../nbs/lib/80_plots/87_qus.ipynb #80b6e868
-def maps_figure(previews: Mapping[str, Mapping[str, Any]], side: float = 1.6) -> Figure:
+def maps_figure(previews: Mapping[str, Mapping[str, Any]], quick: bool = False) -> Figure:
     """Figure 1: a row for each preview, with the core in solid outline and the margin dashed."""
     first = next(iter(previews.values()))
     names = [
@@ -36,8 +36,9 @@ def maps_figure(previews: Mapping[str, Mapping[str, Any]], side: float = 1.6) ->
         for name in ("SS", "SI", "MBF", "SAS", "ASD", "AAC")
         if all(name in each["maps"] for each in previews.values())
     ]
+    side = 1.4 if quick else 1.6
     figure, panels = new_figure(
-        len(previews), 1 + len(names), size=(side, side + 0.85 / len(previews))
+        len(previews), 1 + len(names), size=(side, side + 0.75 / len(previews)), quick=quick
     )
     for column, name in zip(panels.T, ["B-mode", *names], strict=True):
         values = np.concatenate(
@@ -51,6 +52,8 @@ def maps_figure(previews: Mapping[str, Mapping[str, Any]], side: float = 1.6) ->
                 preview["spacing"],
                 name * (axes is column[0]),
                 interpolation="antialiased",
+                vmin=-50,
+                vmax=0,
             )
             limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
             if name in names:
@@ -77,9 +80,12 @@ def maps_figure(previews: Mapping[str, Mapping[str, Any]], side: float = 1.6) ->
             if first["calibrated"] or name not in names
             else f"{unit.removesuffix('r')}, uncalibrated"
         )
-        figure.colorbar(
-            drawn, ax=column, location="bottom", shrink=0.85, aspect=14, pad=0.02, label=label
-        )
+        if quick:
+            column[-1].set_xlabel("{:.3g} to {:.3g} {}".format(*drawn.get_clim(), label), size=7)
+        else:
+            figure.colorbar(
+                drawn, ax=column, location="bottom", shrink=0.85, aspect=14, pad=0.02, label=label
+            )
     for axes, title in zip(panels[:, 0], previews, strict=True):
         axes.set_ylabel(title, size=8)
     scale_bar(panels[0, 0], 10, "yellow")
@@ -110,7 +116,7 @@ def features_figure(
                 markersize=3,
                 alpha=0.7,
             )
-        axes.set_title(f"{name}, p {p}", size=8)
+        axes.set_title(f"{name}, p: {p}", size=8)
         axes.tick_params(labelsize=7)
         axes.locator_params(axis="y", nbins=3)
     for axes in panels.flat[len(p_values) :]:

@@ -25,9 +25,17 @@ BLUE, RED, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
 
 
 def new_figure(
-    rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (3.2, 3.0), **options: Any
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    size: tuple[float, float] = (3.2, 3.0),
+    quick: bool = False,
+    **options: Any,
 ) -> tuple[Figure, Any]:
-    """A figure of panels that are each `size` inches, and its axes as a 2D array."""
+    """A figure of panels that are each `size` inches, and its axes as a 2D array.
+
+    `quick` uses fixed margins, which suit plain pictures and take half the time to draw.
+    """
     mpl.rcParams.update(
         {
             "font.size": 9,
@@ -41,7 +49,12 @@ def new_figure(
             "pdf.fonttype": 42,
         }
     )
-    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = Figure(
+        figsize=(size[0] * columns, size[1] * rows), layout=None if quick else "constrained"
+    )
+    if quick:
+        edge = 0.3 / figure.get_figheight()
+        figure.subplots_adjust(0.03, edge, 0.995, 1 - edge, 0.04, 0.04)
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 

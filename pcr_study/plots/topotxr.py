@@ -125,7 +125,13 @@ def attribution_figure(maps: Mapping[str, tuple[Array, Array, Array]]) -> Figure
     """For each title: a volume, its attribution and the spacing. Both are projected sideways."""
     figure, (panels,) = new_figure(1, len(maps), size=(3.8, 3.6))
     for axes, (title, (volume, attribution, spacing)) in zip(panels, maps.items(), strict=True):
-        show_scan(axes, volume.mean(axis=2)[::-1], spacing[:2])
+        show_picture(
+            axes,
+            volume.mean(axis=2)[::-1],
+            spacing[:2],
+            vmin=0,
+            vmax=2.5 * volume.mean(axis=2).max(),
+        )
         summed = attribution.sum(axis=2)[::-1]
         limit = max(np.abs(summed).max(), 1e-12)
         drawn = show_picture(

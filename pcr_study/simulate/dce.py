@@ -62,6 +62,17 @@ def _network(density: float, rng: np.random.Generator) -> Array:
     return np.concatenate(segments)
 
 
+def _lobules(density: float, rng: np.random.Generator) -> Array:
+    """Points on the walls of glandular lobules, each of which encloses fat."""
+    centres = rng.uniform(
+        (-0.5, -0.5, -0.5), (0.5, -0.3, 0.5), (1 + rng.binomial(8, density), 1, 3)
+    )
+    directions = rng.standard_normal((600, 3))
+    return (
+        centres + 0.14 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    ).reshape(-1, 3)
+
+
 def _near(points: Array, where: Mask, axes: list[Array], radius: float) -> Mask:
     voxels = np.nonzero(where)
     places = np.stack([axis[index] for axis, index in zip(axes, voxels, strict=True)], axis=1)
@@ -121,7 +132,9 @@ def breast_phantom(
             [height, depth + across**2 / 650 + height**2 / 1200 + tilt * height, across], -1
         )
 
-    ducts = np.vstack([in_breast(_network(density, rng), each) for each in (1, -1)])
+    ducts = np.vstack(
+        [in_breast(part(density, rng), each) for each in (1, -1) for part in (_network, _lobules)]
+    )
     gland = _near(ducts, breasts, axes, max(1.5, 0.8 * spacing.max()))
     lobes = rng.uniform((-0.3, -0.55, -0.3), (0.3, -0.35, 0.3)) + rng.normal(0, 0.05, (5, 3))
     tumour = _near(in_breast(lobes, side), breasts, axes, rng.uniform(7, 10))
