@@ -1,7 +1,11 @@
 """What the benchmarks share: the public data, timing, and a table of results."""
 
 import os
+import re
+import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 DATA = Path(os.environ.get("PCR_STUDY_DATA", Path(__file__).parents[2] / "shared/data")).resolve()
@@ -20,6 +24,26 @@ def seconds(function, repeats=3):
         function()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def in_fresh_process(function, *arguments):
+    """The function's result, and the process's peak memory in bytes."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, arguments).result()
+
+
+def peak_memory():
+    # Unlike getrusage, this does not inherit the parent's peak.
+    return 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def _with_peak(function, arguments):
+    return function(*arguments), peak_memory()
+
+
+def command(*arguments):
+    """A `pcr-study` command line."""
+    return [str(Path(sys.executable).with_name("pcr-study")), *map(str, arguments)]
 
 
 def report(measure, value):

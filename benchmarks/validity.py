@@ -55,7 +55,7 @@ def covers(seed, estimator, patients, features, shift):
     rng = np.random.default_rng([4, seed, patients, features])
     inputs, labels = draw(rng, patients, features, shift)
     table, truths = held_out(
-        estimator, inputs, labels, 4, draw(rng, 3000, features, shift) if shift else None
+        estimator, inputs, labels, 4, draw(rng, 2000, features, shift) if shift else None
     )
     once, repeated = auc(table.query("repeat == 0")), auc(table)
     return (
@@ -88,9 +88,9 @@ def main():
     report("Mean AUC on 100 noise cohorts (100 patients, 500 features)", f"{honest:.3f}")
     report("The same, selecting features before the folds", f"{leaky:.3f}")
     scenarios = [
-        ("2 features", logistic(), 400, 100, 2, (0, 0.6)),
-        ("best 5 of 30 features", selecting(), 400, 100, 30, (0, 0.5, 1.0)),
-        ("best 5 of 30 features", selecting(), 400, 50, 30, (0, 0.8)),
+        ("2 features", logistic(), 300, 100, 2, (0, 0.6)),
+        ("best 5 of 30 features", selecting(), 300, 100, 30, (0, 0.5, 1.0)),
+        ("best 5 of 30 features", selecting(), 300, 50, 30, (0, 0.8)),
     ]
     for name, estimator, cohorts, patients, features, shifts in scenarios:
         for shift in shifts:
@@ -99,8 +99,8 @@ def main():
             report(title, f"{once:.1%} with one repeat, {repeated:.1%} with four")
     for name, strength in (("also useless", 0), ("informative", 0.25)):
         report(
-            f"A useless model beats receptors that are {name} (300 cohorts)",
-            f"{over(wins, 300, strength):.1%}",
+            f"A useless model beats receptors that are {name} (200 cohorts)",
+            f"{over(wins, 200, strength):.1%}",
         )
 
 

@@ -38,12 +38,12 @@ class Scan(BaseModel):
         "rf", "rf_core", "rf_margin", "rf_reference",
     ]  # fmt: skip
     path: Path
-    phase: int | None = Field(None, ge=0)
+    phase: int | None = Field(default=None, ge=0)
     b_value: tuple[Annotated[float, Field(ge=0, le=50_000)], ...] | None = None
     plane: str | None = None
     reference: str | None = None
-    sampling_mhz: float | None = Field(None, gt=0)
-    line_spacing_mm: float | None = Field(None, gt=0)
+    sampling_mhz: float | None = Field(default=None, gt=0)
+    line_spacing_mm: float | None = Field(default=None, gt=0)
 
 
 def select(scans: Sequence[Scan], kind: str, visit: str = "T0") -> tuple[Scan, ...]:
@@ -72,7 +72,7 @@ class Cohort:
         return [who for who in self.patients.index if select(self.scans.get(who, ()), kind)]
 
 # %% ../../nbs/lib/10_data/17_cohort.ipynb #c754e694
-_WORDS = {
+_WORDS: dict[str, dict[str, object]] = {
     "visit": spellings({"T0": "t0 0 baseline", "T1": "t1 1", "T2": "t2 2", "T3": "t3 3"}),
     "phase": spellings({0: "pre pre_contrast", 1: "post early post_contrast", 2: "late"}),
     "kind": {"tumor_mask": "tumour_mask"},

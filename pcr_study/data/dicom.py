@@ -84,7 +84,7 @@ def read_dwi(folder: str | Path) -> dict[float, sitk.Image]:
             raise InputError(f"{path} has missing or doubled slices at b = {b:g}.")
         used = [[frame for frame in group if is_combined(frame)] or group for group in groups]
         slices = [
-            np.mean([true_signal(frame) for frame in group], axis=0, dtype=np.float32)
+            np.array([true_signal(frame) for frame in group], np.float32).mean(axis=0)
             for group in used
         ]
         images[b] = stack([group[0] for group in used], slices)

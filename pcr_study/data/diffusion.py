@@ -50,7 +50,7 @@ def read_diffusion(scans: Sequence[Scan]) -> dict[float, sitk.Image]:
         repeats.setdefault(float(round(b)), []).append(volume)
     return {
         b: to_image(
-            np.mean([to_array(volume) for volume in repeats[b]], axis=0, dtype=np.float32), like
+            np.array([to_array(volume) for volume in repeats[b]], np.float32).mean(axis=0), like
         )
         for b in sorted(repeats)
     }

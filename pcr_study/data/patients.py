@@ -25,7 +25,7 @@ def spellings(meanings: Mapping[object, str]) -> dict[str, object]:
 _YES_NO = spellings({1.0: "1 yes y true positive pos +", 0.0: "0 no n false negative neg -"})
 _UNKNOWN = spellings({None: "unknown missing ? not_available not_done"})
 _RECEPTOR = _YES_NO | spellings({None: "equivocal indeterminate"})
-_LABELS = {
+_LABELS: dict[str, dict[str, object]] = {
     "pcr": _YES_NO | spellings({1.0: "pcr", 0.0: "non_pcr nonpcr no_pcr not_pcr npcr"}),
     **dict.fromkeys(("hr", "her2", "er", "pr"), _RECEPTOR),
     "rfs_event": _YES_NO | spellings({1.0: "event recurrence", 0.0: "censored"}),

@@ -224,5 +224,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
             else value
         )
 
-    text = {name: table[name].map(defused) for name in table.select_dtypes(object)}
+    text = {
+        name: pd.Series(map(defused, table[name]), table.index, object)
+        for name in table.select_dtypes(object)
+    }
     table.assign(**text).rename(columns=defused).to_csv(path, index=False)

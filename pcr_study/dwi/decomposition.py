@@ -93,7 +93,8 @@ def maps_by_role(
 ) -> dict[str, Array]:
     """Those of the four maps that the b-values allow, keyed by `ROLES`."""
     values, b = _checked(signal, b_values)
-    logs, maps = _logarithm(values), {}
+    logs = _logarithm(values)
+    maps: dict[str, Array] = {}
     for role, used in plan_maps(b.tolist(), split_b).items():
         rows = np.isin(b, used[1:] if role == "F" else used)
         if role == "F":

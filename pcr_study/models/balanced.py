@@ -28,7 +28,8 @@ def balanced_sets(y: Array, rng: np.random.Generator, limit: int | None = None) 
     """
     groups = [np.flatnonzero(y == label) for label in (0, 1)]
     major = int(len(groups[1]) > len(groups[0]))
-    size, undrawn, sets = len(groups[1 - major]), set(groups[major]), []
+    size, undrawn = len(groups[1 - major]), set(groups[major])
+    sets: list[list[Array]] = []
     if size < 3:
         raise InputError(
             "Balanced sets need at least 3 patients of each class, to train, validate and test."

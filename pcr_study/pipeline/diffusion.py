@@ -155,7 +155,11 @@ def _measure_dwi(
         [] if b_values == list(expected) else [f"has b = {', '.join(f'{b:g}' for b in b_values)}"]
     )
     notes += filter(
-        None, [why_not_decomposed(b_values, settings.split_b), "" if outlines else "no dwi_mask"]
+        None,
+        [
+            (why_not_decomposed(b_values, settings.split_b) or "").rstrip("."),
+            "" if outlines else "no dwi_mask",
+        ],
     )
     widths = {"low": 4 * settings.adc_bin_width, "F": settings.fraction_bin_width}
     comparable = {
@@ -170,6 +174,7 @@ def _measure_dwi(
         "tumour_cc": tumour.sum() * spacing_of(like).prod() / 1000,
         "invalid_voxels": (~(signal[:, tumour] > 0).all(axis=0)).sum(),
     }
+    summary |= {} if outlines else dict.fromkeys(summary, np.nan)
     for name, values in maps.items():
         region, where = (
             (tumour, "tumour") if tumour.any() else (signal[0] >= brightest[0], "brightest 5%")
@@ -211,10 +216,8 @@ def _measure_ser(scans: Sequence[Scan], outlines: Sequence[Scan], settings: Dwi)
                 "files": {},
             }
         image, order = phases[0], sorted(phases)
-        values = enhancement_ratio(
-            *(to_array(phases[order[place]]) for place in (0, 1, -1)),
-            threshold=settings.ser_enhancement,
-        )
+        before, early, late = (to_array(phases[order[place]]) for place in (0, 1, -1))
+        values = enhancement_ratio(before, early, late, settings.ser_enhancement)
     like = to_standard(to_image(values, image))
     tumour = to_array(to_standard(read_region(outlines, image))) > 0
     features = _radiomics(

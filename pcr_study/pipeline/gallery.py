@@ -41,7 +41,8 @@ def oddness(summary: pd.DataFrame) -> pd.DataFrame:
 
 def show_gallery(study: Study, modality: str, summary: pd.DataFrame) -> None:
     """Write qc_`modality`.html with each patient's qc_`modality`.png, and show the oddest few."""
-    page, shown = [], []
+    page: list[str] = []
+    shown: list[str] = []
     for who, (measure, z) in oddness(summary).iterrows():
         path = f"patients/{file_name(who)}/qc_{modality}.png"
         caption = escape(f"{who}: most unusual in {measure}, z = {z:.1f}" if z else who)

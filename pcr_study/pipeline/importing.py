@@ -43,11 +43,11 @@ def _headers(files: Sequence[Path]) -> list[dict[str, Any]]:
         except InputError:
             rows.append({"file": file, "Modality": _modality(file)})
             continue
-        shared = {name: str(frames[0].get(name, "")).strip() for name in _KEYWORDS}
+        shared: dict[str, Any] = {name: str(frames[0].get(name, "")).strip() for name in _KEYWORDS}
         shared |= {
             "file": file,
             "derived": frames[0].get("ImageType", ["ORIGINAL"])[0] != "ORIGINAL",
-        }  # type: ignore[dict-item]
+        }
         for frame in frames:
             place, turn = (
                 np.round(np.array(frame.get(key), float), 2) + 0
@@ -144,7 +144,8 @@ def _confirm_contrast(rows: Sequence[dict[str, Any]]) -> None:
 def _scan_rows(
     dataset: str, series: pd.DataFrame, chosen: Selection, to: Path
 ) -> list[dict[str, Any]]:
-    files, patients = series.set_index("SeriesInstanceUID")["files"], {}
+    files = series.set_index("SeriesInstanceUID")["files"]
+    patients: dict[str, list[dict[str, Any]]] = {}
     for number, row in enumerate(chosen.rows):
         who, name = row["patient_id"], f"{row['visit']}_{row['kind']}"
         path = _place(files[row["series"]], to / "links" / file_name(who) / f"{name}_{number}")

@@ -9,6 +9,7 @@ __all__ = ['run_notebook']
 import logging
 import os
 import shutil
+import signal
 import sys
 from collections.abc import Mapping
 from functools import partial
@@ -18,8 +19,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import papermill
-from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
 from ..errors import InputError
@@ -35,6 +36,7 @@ class _OwnKernel(AsyncKernelManager):
     """Starts this interpreter, whichever kernels are registered, on sockets that are files."""
 
     folder = ""
+    was_stopped = False
 
     def __init__(self, **options: Any) -> None:
         super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
@@ -47,8 +49,15 @@ class _OwnKernel(AsyncKernelManager):
             "IPYTHONDIR": self.folder,
             "MPLBACKEND": "agg",
             "PYDEVD_DISABLE_FILE_VALIDATION": "1",
+            "PYTHONWARNINGS": "ignore:resource_tracker",
         }
         await super().start_kernel(**(options | {"env": environment, "cwd": self.folder}))
+
+    async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
+        """End the kernel and its workers at once. A polite shutdown waits seconds for each."""
+        type(self).was_stopped = True
+        await self.signal_kernel(signal.SIGTERM)
+        await self.finish_shutdown(pollinterval=0.02)
 
 
 def run_notebook(name: str, out: Path, parameters: Mapping[str, Any]) -> Path:
@@ -64,13 +73,14 @@ def run_notebook(name: str, out: Path, parameters: Mapping[str, Any]) -> Path:
             request_save_on_cell_execute=False,
             autosave_cell_every=0,
         )
+        manager: Any = type("Kernel", (_OwnKernel,), {"folder": folder})
         try:
             execute(
                 notebook,
                 notebook,
                 dict(parameters),
                 kernel_name="python3",
-                kernel_manager_class=type("Kernel", (_OwnKernel,), {"folder": folder}),
+                kernel_manager_class=manager,
                 extra_arguments=[
                     "--IPKernelApp.capture_fd_output=False",
                     "--HistoryManager.enabled=False",
@@ -88,8 +98,8 @@ def run_notebook(name: str, out: Path, parameters: Mapping[str, Any]) -> Path:
             if error.ename in known:
                 raise known[error.ename](error.evalue) from error
             raise
-        except DeadKernelError as error:
-            raise InputError(_KILLED) from error
+        except DeadKernelError as error:  # on Ctrl-C, it is we who stopped it
+            raise KeyboardInterrupt if manager.was_stopped else InputError(_KILLED) from error
         finally:
             with writing(out, f"notebooks/{notebook.name}") as kept:
                 shutil.copyfile(notebook, kept)

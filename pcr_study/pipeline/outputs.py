@@ -26,6 +26,10 @@ def show_markup(markup: str) -> None:
     display(HTML(f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'))
 
 
+def _caption(name: str, caption: str) -> str:
+    return f'<p class="caption">{escape(caption)} <code>{escape(name)}</code></p>'
+
+
 def say(*sentences: str) -> None:
     """Show a paragraph that the run computed."""
     if any(sentences):
@@ -41,7 +45,7 @@ def show_figure(study: Study, name: str, figure: Figure, caption: str) -> None:
     with study.writing(f"figures/{name}.pdf") as partial:
         figure.savefig(partial, dpi=200, metadata={"CreationDate": None})
     display(Image(png, alt=name))
-    show_markup(f'<p class="caption">{escape(caption)} <code>{escape(name)}</code></p>')
+    show_markup(_caption(name, caption))
 
 
 def save_table(study: Study, name: str, table: pd.DataFrame) -> None:
@@ -90,6 +94,4 @@ def show_table(study: Study, name: str, table: pd.DataFrame, caption: str) -> No
         markup = text.to_html(index=False, border=0, justify="left")
     if len(text) > _SHOWN_ROWS:
         markup = f"<details><summary>Show all {len(text)} rows</summary>{markup}</details>"
-    show_markup(
-        f'<p class="caption">{escape(caption)} <code>{escape(name)}</code></p><div class="table">{markup}</div>'
-    )
+    show_markup(f'{_caption(name, caption)}<div class="table">{markup}</div>')

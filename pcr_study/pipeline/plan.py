@@ -72,7 +72,7 @@ def plan_run(study: Study, only: Collection[str] = ()) -> Plan:
         if only and method not in only:
             skipped[method] = "not named in --only"
         elif kind and not counts[kind]:
-            skipped[method] = f"no patient has a {kind} scan at T0"
+            skipped[method] = f"no patient has {kind} at T0"
         else:
             stages |= work[method]
     stages |= {

@@ -124,7 +124,8 @@ def score_cohort(study: Study, models: Sequence[Mapping[str, Any]]) -> pd.DataFr
     A patient whom a model cannot score has no probability, and a note that says why.
     """
     methods = {saved["method"] for saved in models}
-    available, refusals = {}, {}
+    available: dict[tuple[str, str], Model] = {}
+    refusals = {}
     for method in methods:
         try:
             available |= {
@@ -132,7 +133,8 @@ def score_cohort(study: Study, models: Sequence[Mapping[str, Any]]) -> pd.DataFr
             }
         except InputError as error:
             refusals[method] = str(error)
-    known, everyone, tables = identities(study, methods), study.cohort.patients.index, {}
+    known, everyone = identities(study, methods), study.cohort.patients.index
+    tables: dict[tuple[str, str], pd.DataFrame] = {}
     for saved in models:
         key = f"{saved['method']}/{saved['model']}", saved["outcome"]
         try:

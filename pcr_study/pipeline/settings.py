@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Several', 'Choices', 'Share', 'Fraction', 'Positive', 'Count', 'Radius', 'PRESETS', 'Section', 'Evaluation',
            'Clinical', 'Masking', 'Cnn', 'Baselines', 'Dwi', 'Boosting', 'Phantom', 'Ultrasound', 'Networks',
-           'Settings', 'flatten', 'validate_settings', 'read_settings', 'departures']
+           'Settings', 'flatten', 'validate_settings', 'read_settings', 'departures', 'settings_reference']
 
 # %% ../../nbs/lib/90_pipeline/901_settings.ipynb #1e633eb0
+import json
 import tomllib
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -47,15 +48,15 @@ class Section(BaseModel):
 class Evaluation(Section):
     scheme: Literal["auto", "cross_validation", "split", "site"] = "auto"
     """`split` uses that column, `site` leaves one site out, `auto` takes a split if there is one."""
-    folds: int = Field(5, ge=2, le=20)
+    folds: int = Field(default=5, ge=2, le=20)
     """Folds of cross-validation."""
-    repeats: int = Field(4, ge=1, le=100)
+    repeats: int = Field(default=4, ge=1, le=100)
     """Repeats of cross-validation."""
-    inner_folds: int = Field(3, ge=2, le=10)
+    inner_folds: int = Field(default=3, ge=2, le=10)
     """Folds within a training set, for tuning."""
     shuffles: Count = 20
     """Label shuffles that stand beside an `as_published` score."""
-    permutations: int = Field(0, ge=0)
+    permutations: int = Field(default=0, ge=0)
     """Reruns of the primary model's whole procedure on shuffled labels, for its p-value."""
     primary: str | None = None
     """The one model named in advance, as `method/model`. The others are then exploratory."""
@@ -71,7 +72,7 @@ class Clinical(Section):
 class Masking(Section):
     region: Literal["breast", "whole"] = "breast"
     """Where cycles are sought: the breast, or the whole field of view."""
-    noise_floor: float = Field(3.0, ge=0)
+    noise_floor: float = Field(default=3.0, ge=0)
     """Pairs with less persistence than this many noise SDs are dropped."""
     kept: Share = 0.3
     """The share of the remaining pairs that is drawn."""
@@ -88,7 +89,7 @@ class Cnn(Section):
     """`cohort` crops to the breast at the cohort's spacing; `paper` centres the scan in 256³."""
     spacing_mm: Positive | None = None
     """The finest spacing of the network's input. By default, the cohort's own."""
-    max_voxels: int = Field(2_000_000, ge=1000)
+    max_voxels: int = Field(default=4_000_000, ge=1000)
     """The input is made coarser until it has at most about this many voxels."""
     learning_rate: Choices[Positive] = (0.01, 0.003)
     """Values to search."""
@@ -142,9 +143,9 @@ class Dwi(Section):
     """For F."""
     ser_bin_width: Positive = 0.05
     """For SER."""
-    ser_enhancement: float = Field(0.7, ge=0)
+    ser_enhancement: float = Field(default=0.7, ge=0)
     """SER is computed where early enhancement is at least this share of the signal."""
-    min_voxels: int = Field(10, ge=2)
+    min_voxels: int = Field(default=10, ge=2)
     """A smaller tumour has its size and mean measured, but no texture."""
 
 
@@ -185,15 +186,15 @@ class Ultrasound(Section):
     """Overlap of neighbouring windows, as far as the line spacing allows."""
     margin_mm: Positive = 5.0
     """Thickness of the rim round the core."""
-    tissue_attenuation: float = Field(1.0, ge=0, le=5)
+    tissue_attenuation: float = Field(default=1.0, ge=0, le=5)
     """Assumed outside the core, and in a core too small for ACE, in dB/(cm·MHz)."""
-    ar_order: int | None = Field(None, ge=4)
+    ar_order: int | None = Field(default=None, ge=4)
     """Order of the autoregressive model for SAS. By default 50 at 40 MHz, scaled with the rate."""
-    levels: int = Field(16, ge=2, le=256)
+    levels: int = Field(default=16, ge=2, le=256)
     """Grey levels for texture."""
     distances: Choices[Count] = (1, 2, 3, 4)
     """Texture distances, in map pixels."""
-    clip_percent: float = Field(1.0, ge=0, lt=50)
+    clip_percent: float = Field(default=1.0, ge=0, lt=50)
     """Grey levels span this percentile to its opposite. 0 is minimum to maximum."""
 
 
@@ -202,7 +203,7 @@ class Networks(Section):
     """At most this many balanced sets. By default, as many as draw every majority patient."""
     splits: Count = 10
     """Train, validation and test splits of each balanced set."""
-    max_features: int = Field(5, ge=1, le=20)
+    max_features: int = Field(default=5, ge=1, le=20)
     """Forward selection stops at this many."""
     hidden: Choices[Annotated[int, Field(ge=1, le=100)]] = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
     """Hidden layer sizes to search."""
@@ -213,7 +214,7 @@ class Networks(Section):
 class Settings(Section):
     version: Literal[1] = 1
     """The version of the cohort format."""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds folds, fits and shuffles."""
     simulated: bool = False
     """Marks every figure and table as simulated."""
@@ -251,7 +252,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested tables as {"table.key": value}."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat |= (
             flatten(value, f"{prefix}{key}.")
@@ -330,3 +331,31 @@ def departures(settings: Settings) -> dict[str, tuple[Any, Any]]:
     defaults = flatten(Settings().model_dump())
     given = flatten(settings.model_dump(exclude={"phantom", "simulated", "caveat"}))
     return {key: (value, defaults[key]) for key, value in given.items() if value != defaults[key]}
+
+# %% ../../nbs/lib/90_pipeline/901_settings.ipynb #58116d34
+def settings_reference() -> str:
+    """The tables of docs/settings.md."""
+    sections: dict[str, type[Section]] = {"": Settings}
+    for name, field in Settings.model_fields.items():
+        if name == "phantom" or isinstance(field.default, Section):
+            sections[name] = Phantom if name == "phantom" else type(field.default)
+    lines = []
+    for title, section in sections.items():
+        lines += [
+            f"## [{title}]" if title else "## Top level",
+            "",
+            "| Key | Default | Meaning |",
+            "|---|---|---|",
+        ]
+        for name, field in section.model_fields.items():
+            if title or name not in sections:
+                default = (
+                    "required"
+                    if field.is_required()
+                    else ""
+                    if field.default is None
+                    else f"`{json.dumps(field.default)}`"
+                )
+                lines.append(f"| `{name}` | {default} | {field.description} |")
+        lines.append("")
+    return "\n".join(lines)

@@ -78,7 +78,7 @@ def audit(study: Study, results: Sequence[Evaluated]) -> pd.DataFrame:
                 for number in range(count)
             ),
         ]
-        tasks = {}
+        tasks: dict[tuple[int, int], Any] = {}
         for fold in folds:
             if is_network:
                 estimators = [

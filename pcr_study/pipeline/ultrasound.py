@@ -101,7 +101,8 @@ def _measure(
     options = settings.model_dump(
         include={"band_mhz", "window_mm", "overlap", "tissue_attenuation"}
     )
-    features, quality, files, previews = [], [], {}, {}
+    features, quality, previews = [], [], {}
+    files: dict[str, bytes] = {}
     for number, (plane, stored) in enumerate(zip(planes, calibrations, strict=True), 1):
         rf, reference = (
             read_scan_rf(plane.rf),
@@ -111,7 +112,7 @@ def _measure(
             read_rf_region(plane.core.path, rf) if plane.core else np.zeros(rf.samples.shape, bool)
         )
         margins = read_rf_region(plane.margin.path, rf) if plane.margin else np.zeros_like(cores)
-        for frame in np.flatnonzero(cores.any(axis=(1, 2))) if plane.core else [0]:
+        for frame in np.flatnonzero(cores.any(axis=(1, 2))).tolist() if plane.core else [0]:
             core, margin, lost = cores[frame], margins[frame], 0.0
             if plane.core and not margin.any():
                 margin, lost = margin_of(core, rf.spacing_mm, settings.margin_mm)

@@ -105,15 +105,23 @@ def render(
     colour = np.zeros((*counts, 3), np.float32)
     opacity = np.zeros(counts, np.float32)
     for mask, name, strength in layers:
+        # Thickened to a pixel, or thin cycles would fall between the samples.
         solid = ndimage.affine_transform(
-            mask.astype(np.float32), matrix, offset, tuple(counts), order=1, mode="grid-constant"
+            ndimage.maximum_filter(
+                mask.astype(np.float32), np.ceil(1.3 * step / spacing - 0.3).astype(int)
+            ),
+            matrix,
+            offset,
+            tuple(counts),
+            order=1,
+            mode="grid-constant",
         )
         slopes = np.gradient(ndimage.uniform_filter(solid, 3))
         light = 0.55 + 0.6 * np.abs(slopes[0] + 0.5 * slopes[1]) / (
             np.linalg.norm(slopes, axis=0) + 1e-3
         )
         alpha = strength * np.clip(3 * solid - 0.9, 0, 1)
-        colour += (alpha * light)[..., None] * np.float32(to_rgb(name))
+        colour += (alpha * light)[..., None] * np.array(to_rgb(name), np.float32)
         opacity += alpha
     colour /= np.maximum(opacity, 1)[..., None]
     clear = np.cumprod(1 - np.minimum(opacity, 1), axis=0)

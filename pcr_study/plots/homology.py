@@ -30,7 +30,15 @@ def _draw_edges(axes: Axes, edges: Array, colour: str, width: float) -> None:
 def _draw_diagram(
     axes: Axes, pairs: Array, colours: Sequence[str] | str, title: str, size: float = 40
 ) -> None:
-    axes.scatter(*pairs.T, c=colours, s=size, linewidths=0, zorder=3, rasterized=len(pairs) > 99)
+    axes.scatter(
+        pairs[:, 0],
+        pairs[:, 1],
+        c=colours,
+        s=size,
+        linewidths=0,
+        zorder=3,
+        rasterized=len(pairs) > 99,
+    )
     ends = (pairs.min(), pairs.max()) if len(pairs) else (0, 1)
     axes.plot(ends, ends, color=GREY, linewidth=0.8)
     axes.margins(0.08)

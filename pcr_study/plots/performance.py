@@ -155,7 +155,7 @@ def survival_figure(
             else np.nan
         )
         axes.set(
-            title=f"{title[:38]}\nlog-rank p: {p_text(p) or 'none'}",
+            title=f"{title[:34]}\nlog-rank p: {p_text(p) or 'none'}",
             xlabel="Years",
             ylabel="Recurrence-free share",
             ylim=(0, 1.03),

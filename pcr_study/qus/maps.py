@@ -199,7 +199,7 @@ def parametric_maps(
             ]
         )
         radius = np.sqrt(
-            np.where(slope < 0, -slope, np.nan) / (10 * np.log10(np.e) * 0.827 * _WAVENUMBER**2)
+            np.where(slope < 0, -slope, np.nan) / (10 / np.log(10) * 0.827 * _WAVENUMBER**2)
         )
         maps |= {"ASD": 2000 * radius, "AAC": intercept - decibels(_WAVENUMBER**4 * radius**6 / 9)}
     wanted = {name: values for name, values in maps.items() if name in names}

@@ -76,7 +76,7 @@ def _first_peaks(ripples: Array, shortest: int, longest: int) -> Array:
             later, shifted = np.float32(0), ripple[lag:]
             for index in range(len(shifted)):
                 later += ripple[index] * shifted[index]
-            if lag > shortest and middle > max(0, earlier) and middle >= later:
+            if lag > shortest and middle > 0 and earlier < middle >= later:
                 peaks[0, row] = lag - 1 + 0.5 * (earlier - later) / (earlier - 2 * middle + later)
                 peaks[1, row] = middle / whole
                 break

@@ -72,7 +72,7 @@ def plane_features(
         maps.grid.at_centres(region) & ~(maps.snr_db < MIN_SNR_DB)
         for region in (core, margin & ~core)
     ]
-    features = {}
+    features: dict[str, float] = {}
     for name, values in maps.items():
         samples = [values[region & np.isfinite(values)] for region in regions]
         means, spreads = np.array(

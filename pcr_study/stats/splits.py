@@ -72,6 +72,8 @@ def too_few(labels: pd.Series, folds: Sequence[Fold], needed: int) -> str | None
     def smaller_class(patients: Sequence[str]) -> int:
         return int(np.bincount(labels[list(patients)].to_numpy(int), minlength=2).min())
 
+    if labels.empty:
+        return "no patient has both the data and an outcome."
     counts = (
         f"{labels.sum():.0f} positive and {(1 - labels).sum():.0f} negative patients have data "
         "and an outcome"

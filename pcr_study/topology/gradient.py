@@ -175,7 +175,7 @@ def discrete_gradient(f: Array, pool: Executor, slabs: int) -> Gradient:
     rank[order] = np.arange(f.size, dtype=np.int32)
     rank = np.pad(rank.reshape(f.shape), 1, constant_values=f.size)
 
-    steps = np.array([1, rank.shape[2], rank.shape[1] * rank.shape[2]])
+    steps = np.cumprod([1, *rank.shape[:0:-1]])
     cell_offset = 8 * np.minimum(_PLACES, 0) @ steps + np.abs(_PLACES) @ np.array([1, 2, 4])
     partner = np.full(8 * rank.size, ABSENT, np.uint8)
     cuts = np.linspace(1, len(f) + 1, slabs + 1).astype(int)

@@ -1,0 +1,11 @@
+"""Regenerate the figures in docs/performance.md: `python benchmarks/run.py [name ...]`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ALL = ["topology", "peers", "validity", "recovery", "scale", "faults", "demo"]
+
+for name in sys.argv[1:] or ALL:
+    print(f"\n## {name}\n\n| Measure | Value |\n|---|---|", flush=True)
+    subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)

@@ -1,0 +1,68 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import SimpleITK as sitk
+from dicom_writer import write_series
+
+from pcr_study.pipeline.simulation import simulate_cohort
+
+
+def test_one_check_names_every_planted_fault(tmp_path, command):
+    cohort = tmp_path / "cohort"
+    simulate_cohort(cohort, patients=10, modalities=["dce"])
+    assert "ready" in command("check", cohort)
+    scans, volume = (
+        pd.read_csv(cohort / "scans.csv"),
+        np.random.default_rng(0).integers(0, 99, (8, 9, 9)),
+    )
+
+    def dce(number):
+        return cohort / f"scans/SIM0-{number:04d}/dce.nii.gz"
+
+    def as_dicom(number):
+        scans.loc[scans["path"] == str(dce(number).relative_to(cohort)), "path"] = f"dicom{number}"
+        return write_series(cohort / f"dicom{number}", [volume + number])
+
+    dce(1).unlink()
+    dce(2).write_bytes(dce(2).read_bytes()[:5000])
+    dce(3).write_text("not an image")
+    as_dicom(4)[3].unlink()
+    shutil.copy(as_dicom(5)[2], cohort / "dicom5/copy.dcm")
+    as_dicom(6), as_dicom(6)
+    mask = sitk.ReadImage(dce(7).with_name("tumour.nii.gz"))
+    mask.SetOrigin((900, 0, 0))
+    sitk.WriteImage(mask, dce(7).with_name("tumour.nii.gz"))
+    sitk.WriteImage(sitk.ReadImage(dce(8)), cohort / "copy.nrrd")
+    scans.loc[scans["path"] == str(dce(9).relative_to(cohort)), "path"] = "copy.nrrd"
+    scans.loc[len(scans)] = ["STRANGER", "T0", "dce", "copy.nrrd"]
+    scans.to_csv(cohort / "scans.csv", index=False)
+
+    lines = command("check", cohort, code=2).splitlines()
+    faults = {
+        1: "does not exist",
+        2: "truncated",
+        3: "not NIfTI",
+        4: "missing slice",
+        5: "doubled slice",
+        6: "mixes 2 series",
+        7: "off its image",
+        9: "same scan as SIM0-0008",
+    }
+    for number, fault in faults.items():
+        assert any(f"SIM0-{number:04d}" in line and fault in line for line in lines), fault
+    assert any("STRANGER is not in the patient table" in line for line in lines)
+    assert any("too small" in line for line in lines) and not any(
+        "SIM0-0010" in line for line in lines
+    )
+
+
+def test_mistakes_are_one_message_and_no_folder_is_taken_over(tmp_path, command):
+    simulate_cohort(tmp_path / "cohort", modalities=[])
+    run = ["run", tmp_path / "cohort", "--out"]
+    assert "not made by pcr-study" in command(*run, tmp_path / "cohort", code=2)
+    assert "did you mean masking.kept" in command(
+        *run, tmp_path / "out", "--set", "masking.kep=1", code=2
+    )
+    assert "--only takes" in command(*run, tmp_path / "out", "--only", "mri", code=2)
+    assert "not empty" in command("simulate", tmp_path / "cohort", code=2)

@@ -1,0 +1,240 @@
+"""One small cohort with every modality and awkward text, through the command line."""
+
+import hashlib
+import json
+import re
+import shutil
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import SimpleITK as sitk
+from conftest import ROOT
+from dicom_writer import write_series
+from sklearn.metrics import roc_auc_score
+
+from pcr_study.data.geometry import same_grid, spacing_of, to_array, to_standard
+from pcr_study.data.images import read_volumes
+from pcr_study.data.tables import read_table
+from pcr_study.errors import InputError
+from pcr_study.pipeline.comparison import method_models
+from pcr_study.pipeline.evaluation import labels_of
+from pcr_study.pipeline.opening import open_study
+from pcr_study.pipeline.predicting import predict
+from pcr_study.pipeline.scoring import as_trained, load_models
+from pcr_study.pipeline.simulation import simulate_cohort
+from pcr_study.storage import load_archive, save_archive
+
+AWKWARD = ["../../escape", "<script>alert(1)</script>", "=1+1", r"Zoë \input{x} $5_%"]
+SMALL = [
+    "evaluation.shuffles=1", "cnn.max_voxels=2000", "cnn.epochs=2", "cnn.candidates=1",
+    "masking.ablation_kept=0.9", "masking.ablation_dilation=2", "baselines.trees=5",
+    "boosting.candidates=1", "boosting.trees=10", "networks.max_sets=1", "networks.hidden=2",
+]  # fmt: skip
+OPTIONS = [part for setting in SMALL for part in ("--set", setting)]
+
+
+def checksums(folder):
+    return {
+        path: hashlib.sha256(path.read_bytes()).digest()
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, command):
+    home = tmp_path_factory.mktemp("a study {é}")
+    cohort = home / "cohort"
+    simulate_cohort(cohort, patients=18, effect=2)
+    patients, scans = (pd.read_csv(cohort / f"{name}.csv") for name in ("patients", "scans"))
+    phases = [to_standard(phase) for phase in read_volumes(cohort / "scans/SIM0-0005/dce.nii.gz")]
+    secrets = {"PatientName": "Plantedname^Jane", "PatientBirthDate": "19570321"}
+    write_series(
+        cohort / "Plantedname",
+        [to_array(phase) for phase in phases],
+        spacing=spacing_of(phases[0]),
+        **secrets,
+    )
+    scans = scans[scans["path"] != "scans/SIM0-0005/tumour.nii.gz"].replace(
+        "scans/SIM0-0005/dce.nii.gz", "Plantedname"
+    )
+    scans = scans[(scans["patient_id"] != "SIM0-0006") | ~scans["kind"].str.startswith("rf")]
+    renamed = dict(zip(patients["patient_id"], AWKWARD, strict=False))
+    patients = patients.replace(renamed).assign(treatment=AWKWARD[1:3] * 9)
+    patients.to_csv(cohort / "patients.csv", index=False)
+    scans.replace(renamed).to_csv(cohort / "scans.csv", index=False)
+    (cohort / "features").mkdir()
+    patients[["patient_id", "age", "pcr"]].rename(columns={"age": AWKWARD[1]}).to_csv(
+        cohort / "features/<i>$a_b$.csv", index=False
+    )
+    before = checksums(cohort)
+    command("run", cohort, "--out", home / "results", *OPTIONS)
+    assert checksums(cohort) == before
+    return home
+
+
+def test_every_figure_and_table_of_the_papers_is_there(home):
+    papers = {"topotxr": ("12345", "12"), "pddwi": ("1234", "12"), "qus": ("134", "12345")}
+    for paper, (figures, tables) in papers.items():
+        names = [
+            f"figures/{paper}_figure{number}.{ending}"
+            for number in figures
+            for ending in ("png", "pdf")
+        ]
+        names += [
+            f"tables/{paper}_table{number}.{ending}"
+            for number in tables
+            for ending in ("csv", "tex")
+        ]
+        assert all((home / "results" / name).stat().st_size > 50 for name in names)
+    assert all("Simulated" in path.read_text() for path in home.glob("results/tables/*.tex"))
+    assert all("simulated" in pd.read_csv(path) for path in home.glob("results/tables/*.csv"))
+
+
+def test_scores_follow_from_the_stored_predictions(home):
+    scores, predictions = (
+        pd.read_csv(home / f"results/tables/{name}.csv") for name in ("scores", "predictions")
+    )
+    keys = ["method", "model", "outcome"]
+    assert set(scores["method"]) == {"clinical", "features", "topotxr", "pddwi", "qus", "fusion"}
+    held_out = scores.query("protocol == 'held_out' and metric == 'auc'").set_index(keys)["value"]
+    for key, rows in predictions.groupby(keys):
+        folds = [
+            roc_auc_score(fold["label"], fold["probability"])
+            for _, fold in rows.groupby(["repeat", "fold"])
+            if fold["label"].nunique() == 2
+        ]
+        assert held_out[key] == pytest.approx(np.mean(folds))
+    assert predictions.groupby(["outcome", "patient_id", "repeat"])["fold"].nunique().max() == 1
+    leaky = scores.query("protocol == 'as_published'").groupby(keys)["metric"].agg(set)
+    assert len(leaky) and all({"auc", "auc_shuffled"} <= metrics for metrics in leaky)
+
+
+def test_nobody_vanishes(home):
+    flow = pd.read_csv(home / "results/tables/flow.csv").fillna("")
+    assert (flow.groupby(["method", "model", "outcome"])["patient_id"].nunique() == 18).all()
+    assert (
+        "tumour mask"
+        in flow.query("patient_id == 'SIM0-0005' and model == 'radiomics'")["status"].item()
+    )
+    assert (
+        flow.query("patient_id == 'SIM0-0006' and model == 'all methods'")["status"].item()
+        == "analysed"
+    )
+
+
+def test_masks_overlay_the_scan(home):
+    scan, folder = (
+        read_volumes(home / "cohort/scans/SIM0-0007/dce.nii.gz")[1],
+        home / "results/patients/SIM0-0007",
+    )
+    images = {
+        name: sitk.ReadImage(folder / f"{name}.nii.gz")
+        for name in ("breast", "loops", "bubbles", "attribution")
+    }
+    assert all(same_grid(image, scan) for image in images.values())
+    breast, loops, bubbles, driving = (to_array(image) != 0 for image in images.values())
+    assert to_array(scan)[loops].mean() > 2 * np.median(to_array(scan)[breast])
+    assert driving.any() and (loops | bubbles)[driving].all()
+
+
+def test_users_text_stays_text_and_inside(home):
+    results = home / "results"
+    assert len(list(results.glob("patients/*/qc_dce.png"))) == 18 and not list(
+        home.parent.glob("**/escape*")
+    )
+    for page in results.glob("*.html"):
+        assert not re.search(r"<script|<i>|(src|href)=\"http", page.read_text())
+    assert not any(r"\input" in path.read_text() for path in results.glob("tables/*.tex"))
+    assert not any(
+        re.search(r"(?m)(^|,)=", path.read_text()) for path in results.glob("tables/*.csv")
+    )
+    assert set(AWKWARD) <= set(read_table(results / "tables/predictions.csv")["patient_id"])
+
+
+def test_no_name_or_birth_date_reaches_the_results(home):
+    import gzip
+
+    for path in (path for path in (home / "results").rglob("*") if path.is_file()):
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        if path.suffix == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                content = archive.read("tree.json")
+        assert b"Plantedname" not in content and b"19570321" not in content, path
+
+
+def test_a_second_run_recomputes_nothing(home, command):
+    before = (home / "results/run.json").read_text()
+    assert "nothing was recomputed" in command(
+        "run", home / "cohort", "--out", home / "results", *OPTIONS
+    )
+    assert (home / "results/run.json").read_text() == before and json.loads(before)[
+        "status"
+    ] == "finished"
+
+
+def test_saved_models_score_a_new_cohort_as_freshly_fitted_ones_do(home, command):
+    simulate_cohort(home / "new", patients=7, seed=1)
+    shutil.copy(home / "cohort/scans/SIM0-0007/dce.nii.gz", home / "new/scans/SIM1-0001")
+    command("predict", home / "results", home / "new")
+    scored = (
+        pd.read_csv(home / "results-new/tables/predictions.csv", float_precision="round_trip")
+        .set_index(["method", "model", "outcome"])
+        .sort_index()
+    )
+    assert "External validation" in (home / "results-new/report.html").read_text()
+    assert set(scored.query("trained_on")["patient_id"]) == {"SIM1-0001"}
+    assert scored.loc["features"]["note"].str.startswith("not scored").all()
+    assert scored.loc["fusion"]["probability"].between(0, 1).all()
+
+    trained = open_study(home / "cohort", home / "results", overrides=SMALL, jobs=1)
+    new = as_trained(
+        open_study(home / "new", home / "results-new", jobs=1), load_models(home / "results")[0]
+    )
+    methods = ["clinical", "topotxr", "pddwi", "qus"]
+    for model, target in zip(
+        method_models(trained, methods), method_models(new, methods), strict=True
+    ):
+        if model.headline and model.outcome == "pcr":
+            labels = labels_of(trained, model)
+            fitted = model.estimator.fit(model.inputs.loc[labels.index], labels.to_numpy())
+            assert scored.loc[model.method, model.name, "pcr"][
+                "probability"
+            ].tolist() == pytest.approx(fitted.predict_proba(target.inputs)[:, 1], abs=1e-9)
+
+
+def test_unlabelled_patients_are_scored_flagged_or_refused(home, tmp_path):
+    (tmp_path / "patients.csv").write_text(
+        "patient_id,hr,her2,age,grade,er,pr\nusual,1,0,50,2,1,1\nodd,1,0,119,2,1,1\nblank,,,,,,\n"
+    )
+    scored = (
+        predict(home / "results", tmp_path, tmp_path / "out", jobs=1)
+        .query("model == 'clinical'")
+        .set_index("patient_id")
+    )
+    assert scored["far_from_training"].to_dict() == {"blank": False, "odd": True, "usual": False}
+    assert scored["probability"].isna().tolist() == [True, False, False]
+    (tmp_path / "patients.csv").write_text("patient_id,site\na,b\n")
+    with pytest.raises(InputError, match="No saved model can use"):
+        predict(home / "results", tmp_path, tmp_path / "out")
+
+
+def test_a_model_file_cannot_name_code(home, tmp_path):
+    (tmp_path / "models").mkdir()
+    shutil.copy(home / "results/run.json", tmp_path)
+    saved = load_archive(home / "results/models/clinical_pcr_receptors.npz")
+    saved["estimator"]["__estimator__"] = "os.system"
+    save_archive(tmp_path / "models/planted.npz", saved)
+    with pytest.raises(InputError, match="does not know"):
+        predict(tmp_path, home / "cohort", tmp_path / "out")
+
+
+def test_format_1_still_opens(tmp_path):
+    """These files were written by release 0.1.0, and are never regenerated."""
+    stored = ROOT / "tests/formats/1"
+    scored = predict(stored / "results", stored / "cohort", tmp_path / "out", jobs=1)
+    assert scored["probability"].tolist() == pytest.approx(
+        pd.read_csv(stored / "expected.csv")["probability"].tolist()
+    )
