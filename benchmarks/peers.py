@@ -1,6 +1,8 @@
 """Each fast path against the plain way of doing the same, on one thread."""
 
 import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,25 +15,26 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
-from pcr_study.data.dicom import read_dce
-from pcr_study.data.geometry import bounding_box, to_array, to_image
+from pcr_study.data.geometry import to_array, to_image
 from pcr_study.dwi.decomposition import decompose
 from pcr_study.features.radiomics import extract_features
 from pcr_study.models.cnn import StreamCNN
 from pcr_study.models.tiny import LEARNING_RATE, PENALTY, fit_networks, network_probabilities
+from pcr_study.pipeline.networks import input_grid, main_masking, topotxr_models
+from pcr_study.pipeline.opening import open_study
 from pcr_study.qus.calibration import Phantom, calibrate
 from pcr_study.qus.maps import parametric_maps
 from pcr_study.qus.rf import RF
 from pcr_study.simulate.dwi import B_VALUES, diffusion_phantom, ivim_signal
 from pcr_study.simulate.rf import Probe, Tissue, rf_frame
+from pcr_study.storage import load_archive
 from pcr_study.topology.distances import sliced_summary
-from pcr_study.topology.masking import scan_topology
 
 RNG = np.random.default_rng(7)
 
 
 def step_seconds(volumes, precision, stock=False):
-    """For each patient, in a batch of two. `stock` uses torch's own convolution and layout."""
+    """A batch of two. `stock` uses torch's own convolution and layout."""
     model, batch = (
         StreamCNN(precision=precision, device="cpu"),
         torch.from_numpy(np.stack([volumes] * 2)),
@@ -44,14 +47,19 @@ def step_seconds(volumes, precision, stock=False):
                 )
         optimiser = model.optimiser(network)
         return seconds(
-            lambda: model.step(network, optimiser, batch, np.array([0, 1]), np.ones(2)), 3
+            lambda: model.step(network, optimiser, batch, np.array([0, 1]), np.ones(2)), 2
         )
 
 
 def network():
-    found = scan_topology(read_dce(series(3))[1])
-    box = bounding_box(found.breast)
-    volumes = np.stack([(found.volume * found.mask(dim, 0.3))[box] / found.scale for dim in (1, 2)])
+    with TemporaryDirectory() as folder:
+        Path(folder, "patients.csv").write_text("patient_id\nP\n")
+        Path(folder, "scans.csv").write_text(f"patient_id,kind,path\nP,dce,{series(3)}\n")
+        study = open_study(folder, Path(folder, "results"))
+        volumes = load_archive(topotxr_models(study)[0].inputs.iloc[0, 0], "volumes").astype(
+            np.float32
+        )
+        assert np.allclose(input_grid(study, main_masking(study))["spacing"], (0.78125, 0.78125, 2))
     padded = np.pad(volumes, [(0, 0), *((0, 256 - side) for side in volumes.shape[1:])])
     stock, own = step_seconds(padded, "float32", stock=True), step_seconds(padded, "float32")
     report(

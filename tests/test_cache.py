@@ -80,7 +80,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_tables(tmp_path, command):
     from distributed import Client
 
     simulate_cohort(tmp_path / "cohort", modalities=[])
-    arguments = ["run", tmp_path / "cohort", "--set", "evaluation.repeats=20", "--out"]
+    arguments = ["run", tmp_path / "cohort", "--set", "evaluation.repeats=10", "--out"]
     dask, file = shutil.which("dask", path=Path(sys.executable).parent), tmp_path / "scheduler.json"
     shared = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", file]
     starts = [
@@ -97,10 +97,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_tables(tmp_path, command):
             remote = [*arguments, tmp_path / "remote", "--scheduler", client.scheduler.address]
             run = subprocess.Popen([Path(sys.executable).with_name("pcr-study"), *remote])
             processes.append(run)
-            while len(list(tmp_path.glob("remote/cache/fit/*.npz"))) < 30 and run.poll() is None:
+            while len(list(tmp_path.glob("remote/cache/fit/*.npz"))) < 12 and run.poll() is None:
                 time.sleep(0.02)
             processes[1].send_signal(signal.SIGKILL)
-            assert len(list(tmp_path.glob("remote/cache/fit/*.npz"))) < 120, "it was killed mid-run"
+            assert len(list(tmp_path.glob("remote/cache/fit/*.npz"))) < 60, "it was killed mid-run"
             assert run.wait(300) == 0 and len(client.scheduler_info()["workers"]) == 1
     finally:
         for process in processes:

@@ -99,7 +99,7 @@ def archive(tmp_path, monkeypatch):
         place = {
             "SeriesInstanceUID": f"1.{number}",
             "crdc_series_uuid": f"s{number}",
-            "series_aws_url": f"s3://bucket/s{number}/*",
+            "series_aws_url": f"s3://idc-open-data/s{number}/*",
         }
         rows.append(
             template
@@ -113,7 +113,7 @@ def archive(tmp_path, monkeypatch):
         def do_GET(self):
             url = urlparse(self.path)
             key, prefix = (
-                url.path.removeprefix("/bucket").strip("/"),
+                url.path.removeprefix("/idc-open-data").strip("/"),
                 parse_qs(url.query).get("prefix", [""])[0],
             )
             items = [

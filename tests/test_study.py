@@ -1,5 +1,6 @@
 """One small cohort with every modality and awkward text, through the command line."""
 
+import gzip
 import hashlib
 import json
 import re
@@ -62,7 +63,7 @@ def home(tmp_path_factory, command):
     )
     scans = scans[(scans["patient_id"] != "SIM0-0006") | ~scans["kind"].str.startswith("rf")]
     renamed = dict(zip(patients["patient_id"], AWKWARD, strict=False))
-    patients = patients.replace(renamed).assign(treatment=AWKWARD[1:3] * 9)
+    patients = patients.replace(renamed).assign(pcr=[1, 0] * 9, treatment=AWKWARD[1:3] * 9)
     patients.to_csv(cohort / "patients.csv", index=False)
     scans.replace(renamed).to_csv(cohort / "scans.csv", index=False)
     (cohort / "features").mkdir()
@@ -155,8 +156,6 @@ def test_users_text_stays_text_and_inside(home):
 
 
 def test_no_name_or_birth_date_reaches_the_results(home):
-    import gzip
-
     for path in (path for path in (home / "results").rglob("*") if path.is_file()):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         if path.suffix == ".npz":
@@ -177,7 +176,8 @@ def test_a_second_run_recomputes_nothing(home, command):
 
 def test_saved_models_score_a_new_cohort_as_freshly_fitted_ones_do(home, command):
     simulate_cohort(home / "new", patients=7, seed=1)
-    shutil.copy(home / "cohort/scans/SIM0-0007/dce.nii.gz", home / "new/scans/SIM1-0001")
+    for name in ("dce", "tumour"):
+        shutil.copy(home / f"cohort/scans/SIM0-0007/{name}.nii.gz", home / "new/scans/SIM1-0001")
     command("predict", home / "results", home / "new")
     scored = (
         pd.read_csv(home / "results-new/tables/predictions.csv", float_precision="round_trip")

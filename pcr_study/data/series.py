@@ -59,7 +59,7 @@ def _listing(series: pd.DataFrame) -> str:
 
 
 def _named(series: pd.DataFrame, pattern: str) -> pd.DataFrame:
-    return series[[bool(re.search(pattern, text)) for text in series["SeriesDescription"]]]
+    return series.loc[[bool(re.search(pattern, text)) for text in series["SeriesDescription"]]]
 
 
 def _exams(series: pd.DataFrame) -> Iterator[tuple[str, list[pd.DataFrame]]]:

@@ -36,6 +36,10 @@ def read_post_contrast(scans: Sequence[Scan]) -> tuple[sitk.Image, int | None]:
     return phases[phase], phase
 
 
+def _limits(mask: Mask) -> list[tuple[int, int]]:
+    return [(part.start, part.stop) for part in bounding_box(mask)] if mask.any() else [(0, 1)] * 3
+
+
 def _measure_cycles(
     scans: Sequence[Scan], outlines: Sequence[Scan], laterality: str | None, masking: Masking
 ) -> dict[str, Any]:
@@ -72,10 +76,13 @@ def _measure_cycles(
         "scale": found.scale,
         "grid": grid_of(image),
         "spacing": found.spacing,
-        "box": [(int(part.start), int(part.stop)) for part in box],
+        "box": _limits(found.breast),
         "volume": np.clip(volume[box], -1e4, 1e4).astype(np.float16),
         "breast": found.breast[box],
         "masks": {repr(kept): [mask[box] for mask in pair] for kept, pair in masks.items()},
+        "cycle_boxes": {
+            repr(kept): _limits((pair[0] | pair[1])[box]) for kept, pair in masks.items()
+        },
         "diagrams": diagrams,
         "preview": previews(Scene(volume, found.spacing, found.breast, loops, bubbles, loops)),
         "files": files,

@@ -9,6 +9,7 @@ __all__ = ['versions', 'code_digest', 'notebooks_digest', 'code_of', 'source_fil
 import dataclasses
 import hashlib
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -107,6 +108,9 @@ class Checksums:
     def of_file(self, path: Path) -> str:
         status = path.stat()
         state = f"{path} {status.st_size} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+        state = hashlib.sha256(os.fsencode(state)).hexdigest()[
+            :32
+        ]  # a path may hold a patient's name
         if state not in self._known:
             with path.open("rb") as file:
                 self._known[state] = hashlib.file_digest(file, "sha256").hexdigest()

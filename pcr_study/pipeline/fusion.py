@@ -133,11 +133,26 @@ def _stack(
     keys = list(models)
     needed = keys if name == "all methods" else keys[:1]
     patients = pd.Index(sorted({who for key in needed for who in models[key].inputs.index}))
+    model = Model(
+        "fusion",
+        name,
+        pd.DataFrame(index=patients),
+        EvidenceStacker(),
+        absent="no data for its methods",
+        headline=name == "all methods",
+    )
     tables = []
     for fold, table in evidences.items():
         own = fold.among(patients)
         if own.test:
             train, test = list(own.train), list(own.test)
+            if table.loc[train, keys].isna().all().any():
+                return record_result(
+                    study,
+                    Evaluated(
+                        model, pd.DataFrame(), {}, "a class is too small for fusion's inner folds."
+                    ),
+                )
             stacker = EvidenceStacker().fit(
                 table.loc[train, keys].to_numpy(), labels[train].to_numpy()
             )
@@ -149,12 +164,4 @@ def _stack(
             tables.append(
                 pd.DataFrame({"patient_id": test, "repeat": 0, "fold": fold.number} | columns)
             )
-    model = Model(
-        "fusion",
-        name,
-        pd.DataFrame(index=patients),
-        EvidenceStacker(),
-        absent="no data for its methods",
-        headline=name == "all methods",
-    )
     return record_result(study, Evaluated(model, pd.concat(tables, ignore_index=True), {}))

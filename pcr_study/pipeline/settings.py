@@ -86,7 +86,7 @@ class Masking(Section):
 
 class Cnn(Section):
     grid: Literal["cohort", "paper"] = "cohort"
-    """`cohort` crops to the breast at the cohort's spacing; `paper` centres the scan in 256³."""
+    """`cohort` crops to the cycles at the cohort's spacing; `paper` centres the scan in 256³."""
     spacing_mm: Positive | None = None
     """The finest spacing of the network's input. By default, the cohort's own."""
     max_voxels: int = Field(default=4_000_000, ge=1000)

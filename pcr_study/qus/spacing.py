@@ -65,22 +65,27 @@ def ar_power(gates: Array, basis: Array) -> Array:
 # %% ../../nbs/lib/40_qus/44_spacing.ipynb #173993a1
 @njit(cache=__name__ != "__main__", fastmath={"reassoc", "contract"}, error_model="numpy")
 def _first_peaks(ripples: Array, shortest: int, longest: int) -> Array:
-    """For each row, the lag and the height of its autocorrelation's first positive peak."""
+    """For each row, the lag and the height of its autocorrelation's first clear peak."""
     peaks = np.full((2, len(ripples)), np.nan, np.float32)
-    for row, ripple in enumerate(ripples):
-        whole = np.float32(0)
-        for value in ripple:
-            whole += value * value
-        earlier = middle = np.float32(0)
-        for lag in range(shortest - 1, longest + 2):
-            later, shifted = np.float32(0), ripple[lag:]
-            for index in range(len(shifted)):
-                later += ripple[index] * shifted[index]
-            if lag > shortest and middle > 0 and earlier < middle >= later:
-                peaks[0, row] = lag - 1 + 0.5 * (earlier - later) / (earlier - 2 * middle + later)
-                peaks[1, row] = middle / whole
-                break
-            earlier, middle = middle, later
+    sums = np.empty((longest + 2, len(ripples)), np.float32)
+    columns = np.ascontiguousarray(ripples.T)  # so that the inner loop runs across windows
+    for lag in range(longest + 2):
+        if 0 < lag < shortest - 1:
+            continue
+        total = np.zeros(len(ripples), np.float32)
+        for index in range(len(columns) - lag):
+            first, second = columns[index], columns[index + lag]
+            for row in range(len(total)):
+                total[row] += first[row] * second[row]
+        sums[lag] = total
+    for row in range(len(ripples)):
+        highest = 0.0
+        for lag in range(longest, shortest - 1, -1):
+            earlier, middle, later = sums[lag - 1, row], sums[lag, row], sums[lag + 1, row]
+            if middle > 0.6 * highest and earlier < middle >= later:
+                highest = max(highest, middle)
+                peaks[0, row] = lag + 0.5 * (earlier - later) / (earlier - 2 * middle + later)
+                peaks[1, row] = middle / sums[0, row]
     return peaks
 
 
