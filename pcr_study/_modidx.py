@@ -377,6 +377,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'pcr_study/models/streams.py'),
                                           'pcr_study.models.streams.Streams.forward': ( 'lib/65_models/streams.html#streams.forward',
                                                                                         'pcr_study/models/streams.py'),
+                                          'pcr_study.models.streams.Streams.log_odds': ( 'lib/65_models/streams.html#streams.log_odds',
+                                                                                         'pcr_study/models/streams.py'),
                                           'pcr_study.models.streams._Halving': ( 'lib/65_models/streams.html#_halving',
                                                                                  'pcr_study/models/streams.py'),
                                           'pcr_study.models.streams._Halving.__init__': ( 'lib/65_models/streams.html#_halving.__init__',

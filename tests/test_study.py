@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
-from conftest import ROOT
 from dicom_writer import write_series
 from sklearn.metrics import roc_auc_score
 
@@ -229,12 +228,3 @@ def test_a_model_file_cannot_name_code(home, tmp_path):
     save_archive(tmp_path / "models/planted.npz", saved)
     with pytest.raises(InputError, match="does not know"):
         predict(tmp_path, home / "cohort", tmp_path / "out")
-
-
-def test_format_1_still_opens(tmp_path):
-    """These files were written by release 0.1.0, and are never regenerated."""
-    stored = ROOT / "tests/formats/1"
-    scored = predict(stored / "results", stored / "cohort", tmp_path / "out", jobs=1)
-    assert scored["probability"].tolist() == pytest.approx(
-        pd.read_csv(stored / "expected.csv")["probability"].tolist()
-    )

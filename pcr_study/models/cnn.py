@@ -10,6 +10,7 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +26,8 @@ from ..types import Array
 
 _VALIDATION_SHARE = 0.2
 _STATISTICS_PATIENTS = 24
+_NEWEST_SHARE = 0.25  # of the running average of the weights
+_WARM_UP_EPOCHS = 4
 _BFLOAT16_FROM = 200_000  # voxels; below this, casting the weights costs more than it saves
 
 # %% ../../nbs/lib/65_models/656_cnn.ipynb #66cf83a0
@@ -65,6 +68,7 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         patience: int = 12,
         augment: bool = True,
         balance: bool = True,
+        average: bool = True,
         streams: Sequence[int] | None = None,
         precision: str = "auto",
         device: str = "auto",
@@ -80,7 +84,7 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
             epochs,
             patience,
         )
-        self.augment, self.balance, self.streams = augment, balance, streams
+        self.augment, self.balance, self.average, self.streams = augment, balance, average, streams
         self.precision, self.device, self.threads, self.seed = precision, device, threads, seed
         self.checkpoints, self.checkpoint_seconds = checkpoints, checkpoint_seconds
 
@@ -132,21 +136,25 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         optimiser.step()
         return loss.item()
 
-    def _log_odds(self, network: Streams, patients: Array, batch_size: int) -> Array:
+    def _log_odds(
+        self, network: Streams, patients: Array, batch_size: int, mirrored: bool = False
+    ) -> Array:
         network.eval()
         with torch.no_grad():
             batches = (
                 patients[first : first + batch_size]
                 for first in range(0, len(patients), batch_size)
             )
-            logits = [
-                network(load_batch(batch, self.streams).to(self._device)) for batch in batches
+            odds = [
+                network.log_odds(load_batch(batch, self.streams).to(self._device), mirrored)
+                for batch in batches
             ]
-        return np.diff(torch.cat(logits).cpu().numpy().astype(float))[:, 0]
+        return torch.cat(odds).cpu().numpy().astype(float)
 
     def _epoch(
         self,
         network: Streams,
+        kept: Streams,
         optimiser: torch.optim.SGD,
         patients: Array,
         y: Array,
@@ -169,13 +177,16 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
             )
             for rows in batches
         ]
-        # Statistics gathered while the weights moved would not fit the weights as they now are.
-        for module in network.modules():
-            if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm3d):
-                module.reset_running_stats()
         with torch.no_grad():
+            share = max(1 / (epoch + 1), _NEWEST_SHARE) if self.average else 1.0
+            for mean, newest in zip(kept.parameters(), network.parameters(), strict=True):
+                mean.lerp_(newest, share)
+            # Statistics gathered while the weights moved would not fit these weights.
+            for module in kept.train().modules():
+                if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm3d):
+                    module.reset_running_stats()
             for rows in batches[: max(1, _STATISTICS_PATIENTS // self.batch_size)]:
-                network(load_batch(patients[rows], self.streams).to(self._device))
+                kept(load_batch(patients[rows], self.streams).to(self._device))
         return float(np.mean(losses))
 
     def _checkpoint(self, *data: Any) -> Path | None:
@@ -202,11 +213,12 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
             time.monotonic(),
         )
         with self.session(self.shape_) as network:
-            optimiser, history, best = self.optimiser(network), [], {}
+            optimiser, kept, history, best = self.optimiser(network), deepcopy(network), [], {}
             if file and is_intact(file):
                 state = load_archive(file)
                 history, best = state["history"], state["best"]
                 _load(network, state["weights"])
+                _load(kept, state["kept"])
                 for name, parameter in network.named_parameters():
                     if name in state["momenta"]:
                         optimiser.state[parameter]["momentum_buffer"] = torch.empty_like(
@@ -215,8 +227,8 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
             while len(history) < self.epochs and (
                 peeking or len(history) - best.get("epoch", 0) <= self.patience
             ):
-                loss = self._epoch(network, optimiser, patients, y, weights, len(history))
-                odds = self._log_odds(network, watched, self.batch_size)
+                loss = self._epoch(network, kept, optimiser, patients, y, weights, len(history))
+                odds = self._log_odds(kept, watched, self.batch_size)
                 errors = np.logaddexp(0, np.where(watched_y == 1, -odds, odds))
                 watched_loss = float(np.average(errors, weights=weights[watched_y]))
                 badness = (
@@ -224,11 +236,11 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
                     if peeking
                     else watched_loss
                 )
-                if not best or badness < best["badness"]:
+                if len(history) < _WARM_UP_EPOCHS or badness < best["badness"]:
                     best = {
                         "epoch": len(history),
                         "badness": badness,
-                        "weights": _arrays(network.state_dict()),
+                        "weights": _arrays(kept.state_dict()),
                     }
                 history.append([loss, watched_loss])
                 if file and time.monotonic() - saved_at >= self.checkpoint_seconds:
@@ -243,6 +255,7 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
                             "history": history,
                             "best": best,
                             "weights": _arrays(network.state_dict()),
+                            "kept": _arrays(kept.state_dict()),
                             "momenta": _arrays(momenta),
                         },
                     )
@@ -278,7 +291,7 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         with self.session(self.shape_) as network:
             _load(network, self.weights_)
             # One at a time, so that not even rounding depends on who else is scored.
-            return self._log_odds(network, as_patients(X), 1) + self.offset_
+            return self._log_odds(network, as_patients(X), 1, self.augment) + self.offset_
 
     def predict_proba(self, X: Any) -> Array:
         positive = (1 + np.tanh(self.decision_function(X) / 2)) / 2
@@ -304,5 +317,7 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
                     self.batch_size
                 ):
                     faded = (shares.view(-1, 1, 1, 1, 1) * volumes).requires_grad_()
-                    total += torch.autograd.grad(network(faded).diff().sum(), faded)[0].sum(dim=0)
+                    total += torch.autograd.grad(
+                        network.log_odds(faded, self.augment).sum(), faded
+                    )[0].sum(dim=0)
                 yield (total * volumes[0] / steps).cpu().numpy()

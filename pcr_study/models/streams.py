@@ -83,6 +83,11 @@ class Streams(nn.Module):
         ]
         return self.head(torch.cat(outputs, dim=1))
 
+    def log_odds(self, volumes: torch.Tensor, mirrored: bool = False) -> torch.Tensor:
+        """Of class 1. `mirrored` averages over the flips that augmentation makes."""
+        flips = ([], [2], [4], [2, 4]) if mirrored else ([],)
+        return torch.cat([self(volumes.flip(axes)).diff() for axes in flips], dim=1).mean(dim=1)
+
 # %% ../../nbs/lib/65_models/655_streams.ipynb #a2835d85
 def as_patients(X: Any) -> Array:
     """One item for each patient: a (streams, z, y, x) array, or a path."""

@@ -59,7 +59,7 @@ def methods_paragraphs(study: Study, methods: Collection[str]) -> list[str]:
         f"{masking.kept:.0%} of the remaining loops and bubbles, dilated by {masking.dilation} "
         "voxels, masked the scan. A two-stream 3D CNN was trained by SGD for at most "
         f"{cnn.epochs} "
-        f"epochs{', with augmentation' * cnn.augment}{', with the classes weighted equally' * cnn.balance}, "
+        f"epochs{', with augmentation' * cnn.augment}{', with weight averaging' * cnn.average}{', with the classes weighted equally' * cnn.balance}, "
         f"and stopped on a fifth of the training patients. Up to {cnn.candidates} settings were "
         f"compared, from learning rate {_listed(cnn.learning_rate)}, momentum "
         f"{_listed(cnn.momentum)}, weight decay {_listed(cnn.weight_decay)}, batch size "

@@ -51,7 +51,7 @@ def input_grid(study: Study, masking: _Masking) -> _Grid:
             return {"shape": [_PAPER_SIDE] * 3, "spacing": None}
         spacings = np.array([entry["spacing"] for entry in entries])
         sizes = [[part.stop - part.start for part in _crop(entry, masking)] for entry in entries]
-        extent = (sizes * spacings).max(axis=0)
+        extent = (spacings * sizes).max(axis=0)
         spacing = np.maximum(np.median(spacings, axis=0), settings.spacing_mm or 0)
         while np.prod(np.ceil(extent / spacing - 1e-6)) > settings.max_voxels:
             spacing = np.maximum(spacing, 1.02 * spacing.min())
@@ -132,7 +132,16 @@ def _network(
     }
     estimator = StreamCNN(
         **settings.model_dump(
-            include={"epochs", "patience", "augment", "balance", "precision", "device", "threads"}
+            include={
+                "epochs",
+                "patience",
+                "augment",
+                "average",
+                "balance",
+                "precision",
+                "device",
+                "threads",
+            }
         ),
         **{name: getattr(settings, name)[0] for name in _SEARCHED},
         streams=streams,
@@ -141,7 +150,7 @@ def _network(
             study.cache.folder / "checkpoints" / code_digest(StreamCNN.__module__)[:16]
         ),
     )
-    memory = voxels * (100 * max(settings.batch_size) + 120)  # activations, and the head's weights
+    memory = voxels * (100 * max(settings.batch_size) + 160)  # activations, and the head's weights
     inputs = pd.Series(files, dtype=object).to_frame("volumes")
     return Model(
         "topotxr",
@@ -198,7 +207,7 @@ def ablation_models(study: Study) -> list[Model]:
 def _attribute(
     fit: Entry, file: str, entry: Entry, masking: tuple[float, int], grid: _Grid
 ) -> dict[str, Any]:
-    (parts,) = from_state(fit["details"]["state"]).attributions([file], steps=12)
+    (parts,) = from_state(fit["details"]["state"]).attributions([file], steps=8)
     channels, crop = _channels(entry, masking, grid)
     size = _resized_shape(channels[0].shape, entry["spacing"], grid)
     total = np.zeros(entry["breast"].shape, np.float32)

@@ -17,7 +17,7 @@ from ..data.tables import write_csv
 from .study import Study
 from ..plots.style import stamp, to_png
 
-_SHOWN_ROWS = 80
+_SHOWN_ROWS = 45
 
 # %% ../../nbs/lib/90_pipeline/907_outputs.ipynb #a95307d9
 def show_markup(markup: str) -> None:
@@ -91,7 +91,9 @@ def show_table(study: Study, name: str, table: pd.DataFrame, caption: str) -> No
     with study.writing(f"tables/{name}.tex") as partial:
         partial.write_text(to_latex(text, caption), "utf-8")
     with pd.option_context("display.max_colwidth", None):
-        markup = text.to_html(index=False, border=0, justify="left")
+        # Short cells, such as a mean ± SD, stay on one line.
+        unbroken = text.map(lambda cell: cell.replace(" ", "\xa0") if len(cell) < 24 else cell)
+        markup = unbroken.to_html(index=False, border=0, justify="left")
     if len(text) > _SHOWN_ROWS:
         markup = f"<details><summary>Show all {len(text)} rows</summary>{markup}</details>"
     show_markup(f'{_caption(name, caption)}<div class="table">{markup}</div>')

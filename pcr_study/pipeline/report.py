@@ -37,6 +37,7 @@ img { max-width: 100%; height: auto; margin-top: .8rem }
 table { border-collapse: collapse; font-size: 13.5px; font-variant-numeric: tabular-nums }
 th, td { padding: .28rem .7rem; text-align: left; vertical-align: top; border-bottom: 1px solid var(--line) }
 th { border-bottom: 2px solid var(--ink); vertical-align: bottom }
+td { max-width: 26rem }
 tbody tr:hover { background: #f5f7f9 }
 .gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(26rem, 1fr)); gap: .6rem }
 .gallery figure { margin: 0 }

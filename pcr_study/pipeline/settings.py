@@ -108,7 +108,9 @@ class Cnn(Section):
     patience: Count = 12
     """Epochs without a better inner validation loss before a fit stops."""
     augment: bool = True
-    """Flip, shift and rescale the training volumes."""
+    """Flip, shift and rescale the training volumes, and average predictions over the flips."""
+    average: bool = True
+    """Keep a running average of the epochs' weights."""
     balance: bool = True
     """Weight the classes equally in the loss."""
     repeats: Count = 1
@@ -238,7 +240,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "masking": {"region": "whole", "noise_floor": 0, "kept": 0.3, "dilation": 0},
         "cnn": {
             "grid": "paper", "learning_rate": 0.01, "momentum": 0.9, "weight_decay": 0.01,
-            "batch_size": 2, "dropout": 0.15, "augment": False, "balance": False,
+            "batch_size": 2, "dropout": 0.15, "augment": False, "average": False, "balance": False,
             "precision": "float32",
         },
         "boosting": {

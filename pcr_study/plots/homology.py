@@ -39,7 +39,7 @@ def _draw_diagram(
         zorder=3,
         rasterized=len(pairs) > 99,
     )
-    ends = (pairs.min(), pairs.max()) if len(pairs) else (0, 1)
+    ends = (pairs.min(), pairs.max()) if len(pairs) else ()
     axes.plot(ends, ends, color=GREY, linewidth=0.8)
     axes.margins(0.08)
     axes.set(xlabel="Birth", ylabel="Death", title=title)
@@ -123,7 +123,7 @@ def diagrams_figure(diagrams: Sequence[Array], kept: Sequence[int], patient: str
     ):
         _draw_diagram(
             axes,
-            pairs[count:],
+            pairs,
             "#B8BEC5",
             f"{patient}: {count:,} of {len(pairs):,} {name} kept",
             10,
