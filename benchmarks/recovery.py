@@ -37,9 +37,13 @@ def predictions(modality, patients, seed, effect):
 
 
 def main():
-    report("TopoTxR, planted, 120 patients", f"{auc(predictions('dce', 120, 1, 1)[0])}")
+    for effect in (1, 2):
+        report(
+            f"TopoTxR, 120 patients, effect {effect}",
+            f"{auc(predictions('dce', 120, 1, effect)[0])}",
+        )
     decomposed, overall = predictions("dwi", 120, 1, 1)
-    report("PD-DWI; ADC 0-800, planted, 120 patients", f"{auc(decomposed)}; {auc(overall)}")
+    report("PD-DWI; ADC 0-800, 120 patients, effect 1", f"{auc(decomposed)}; {auc(overall)}")
     report("Their paired difference", f"{auc_difference(decomposed, overall)}")
     for modality, (_, names) in METHODS.items():
         nulls = [auc(predictions(modality, 60, seed, 0)[0]).value for seed in range(101, 111)]

@@ -21,9 +21,13 @@ def patients(folder, content, encoding="utf-8"):
 @pytest.mark.parametrize(
     ("content", "encoding"),
     [
-        ("Patient ID;pCR;HR;Age\r\nÅ8;Non-pCR;positive;NA\r\n007;pCR;Negative;41,5\r\n", "cp1252"),
+        (
+            "Patient ID;pCR;HR;Age\r\nÅ8;Non-pCR;positive;NA\r\n007;pCR;Negative;41,5 years\r\n",
+            "cp1252",
+        ),
         ("Our cohort\n\nid\tPCR\thr\tage\n007\tyes\tneg\t41.5\n\t\t\t\nÅ8\tNO\t+\t\n", "utf-16"),
         (CLEAN.replace(",", ", "), "utf-8-sig"),
+        (f"```csv\n{CLEAN}```\n".replace("1,\n", "1,unknown\n"), "utf-8"),
     ],
 )
 def test_untidy_tables_equal_the_clean_one(tmp_path, content, encoding):

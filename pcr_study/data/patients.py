@@ -9,6 +9,7 @@ __all__ = ['PATIENT_COLUMNS', 'spellings', 'label_key', 'read_patients']
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,7 @@ _LABELS: dict[str, dict[str, object]] = {
     "split": spellings({"train": "train training", "test": "test testing"}),
 }
 _RANGES = {"age": (10, 120), "diameter_cm": (0, 40), "rfs_days": (0, 40_000)}
+_UNITS = {"age": "years?|yrs?|y", "diameter_cm": "cm", "rfs_days": "days?|d"}
 _CATEGORIES = ("race", "lesion_type", "histology", "treatment", "site")
 
 # %% ../../nbs/lib/10_data/16_patients.ipynb #776e9042
@@ -68,14 +70,24 @@ def _labels(column: pd.Series) -> tuple[pd.Series, pd.Series]:
 def _numbers(column: pd.Series) -> tuple[pd.Series, pd.Series]:
     if column.dtype == object:
         blank = column.map(label_key, na_action="ignore").isin([*_UNKNOWN, "-"])
-        column = column.mask(blank).replace(r"^(\d+),(\d\d?)$", r"\1.\2", regex=True)
+        typed = (
+            column.mask(blank)
+            .map(lambda text: normalize("NFKC", text), na_action="ignore")
+            .astype(object)
+        )
+        column = typed.str.replace(rf"(?i)\s*({_UNITS[column.name]})$", "", regex=True).str.replace(
+            r"^(\d+),(\d\d?)$", r"\1.\2", regex=True
+        )
     values = pd.to_numeric(column, errors="coerce").astype(float)
     return values, column.notna() & ~values.between(*_RANGES[column.name])
 
 
 def _one_spelling(column: pd.Series) -> pd.Series:
     """Give `White` and `white ` the spelling that is most common."""
-    keys = column.map(lambda text: " ".join(text.casefold().split()), na_action="ignore")
+    keys = column.map(
+        lambda text: " ".join(normalize("NFKC", text).casefold().split()).rstrip("."),
+        na_action="ignore",
+    )
     return keys.map(column.groupby(keys).agg(lambda texts: texts.mode()[0])).astype(object)
 
 # %% ../../nbs/lib/10_data/16_patients.ipynb #3794edd7

@@ -46,7 +46,7 @@ def _text_rows(path: Path) -> _Rows:
     decoded = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
     if decoded is None or "\0" in str(decoded):
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or .xlsx.")
-    lines = list(io.StringIO(str(decoded), newline=None))
+    lines = [line for line in io.StringIO(str(decoded), newline=None) if not line.startswith("```")]
 
     def parse(delimiter: str, count: int | None) -> _Rows:
         reader = csv.reader(lines[:count], delimiter=delimiter, skipinitialspace=True)

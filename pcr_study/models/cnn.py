@@ -27,7 +27,6 @@ from ..types import Array
 _VALIDATION_SHARE = 0.2
 _STATISTICS_PATIENTS = 24
 _NEWEST_SHARE = 0.25  # of the running average of the weights
-_WARM_UP_EPOCHS = 4
 _BFLOAT16_FROM = 200_000  # voxels; below this, casting the weights costs more than it saves
 
 # %% ../../nbs/lib/65_models/656_cnn.ipynb #66cf83a0
@@ -236,7 +235,8 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
                     if peeking
                     else watched_loss
                 )
-                if len(history) < _WARM_UP_EPOCHS or badness < best["badness"]:
+                warming_up = not peeking and len(history) <= self.epochs // 3
+                if not best or warming_up or badness < best["badness"]:
                     best = {
                         "epoch": len(history),
                         "badness": badness,

@@ -162,6 +162,6 @@ def main() -> None:
     """A user's mistake, or a fault of the disk, is one message and exit code 2."""
     try:
         app()
-    except (InputError, OSError) as error:
+    except (InputError, OSError, MemoryError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)

@@ -48,6 +48,12 @@ def methods_paragraphs(study: Study, methods: Collection[str]) -> list[str]:
         if settings.phantom
         else "left uncalibrated"
     )
+    options = {
+        "augmentation": cnn.augment,
+        "weight averaging": cnn.average,
+        "equal class weights": cnn.balance,
+    }
+    aids = "".join(f", with {name}" for name, used in options.items() if used)
     texts = {
         "clinical": "Receptor status (HR and HER2) was modelled by logistic regression in the patients for "
         "whom it was known. Other clinical columns and feature tables were replaced by normal "
@@ -58,13 +64,11 @@ def methods_paragraphs(study: Study, methods: Collection[str]) -> list[str]:
         f"{masking.noise_floor:g} noise SDs were dropped, and the most persistent "
         f"{masking.kept:.0%} of the remaining loops and bubbles, dilated by {masking.dilation} "
         "voxels, masked the scan. A two-stream 3D CNN was trained by SGD for at most "
-        f"{cnn.epochs} "
-        f"epochs{', with augmentation' * cnn.augment}{', with weight averaging' * cnn.average}{', with the classes weighted equally' * cnn.balance}, "
-        f"and stopped on a fifth of the training patients. Up to {cnn.candidates} settings were "
-        f"compared, from learning rate {_listed(cnn.learning_rate)}, momentum "
-        f"{_listed(cnn.momentum)}, weight decay {_listed(cnn.weight_decay)}, batch size "
-        f"{_listed(cnn.batch_size)} and dropout {_listed(cnn.dropout)}. The networks used at "
-        f"most {cnn.repeats} repeat(s) of the folds.",
+        f"{cnn.epochs} epochs{aids}, and stopped on a fifth of the training patients. Up to "
+        f"{cnn.candidates} settings were compared, from learning rate "
+        f"{_listed(cnn.learning_rate)}, momentum {_listed(cnn.momentum)}, weight decay "
+        f"{_listed(cnn.weight_decay)}, batch size {_listed(cnn.batch_size)} and dropout "
+        f"{_listed(cnn.dropout)}. The networks used at most {cnn.repeats} repeat(s) of the folds.",
         "pddwi": "ADC maps were fitted by log-linear least squares to the b-values up to and from "
         f"{settings.dwi.split_b:g} s/mm², and to all; F was derived from the high fit's "
         "intercept. pyradiomics' features of the tumour in each map and visit were joined with "

@@ -35,7 +35,7 @@ def _task(function: Callable[..., Any], arguments: Sequence[Any], threads: int) 
 
 
 def available_memory() -> float:
-    """Free bytes, within any limit that a container or `ulimit` sets."""
+    """Free bytes, within any limit that a container, a batch job or `ulimit -m` sets."""
     import psutil
     from distributed.system import memory_limit
 
@@ -118,6 +118,11 @@ def connect(scheduler: str) -> Any:
     from distributed import Client
 
     try:
-        return Client(scheduler, timeout=10)
+        client = Client(scheduler, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from error
+    # Tasks in one process would share torch's random state and thread count.
+    if any(threads > 1 for threads in client.nthreads().values()):
+        client.close()
+        raise InputError("Each Dask worker must have one thread; start them with --nthreads 1.")
+    return client

@@ -58,7 +58,9 @@ class Evaluation(Section):
     """Label shuffles that stand beside an `as_published` score."""
     permutations: int = Field(default=0, ge=0)
     """Reruns of the primary model's whole procedure on shuffled labels, for its p-value."""
-    primary: str | None = None
+    primary: str | None = Field(
+        default=None, pattern="^(clinical|features|topotxr|pddwi|qus|fusion)/."
+    )
     """The one model named in advance, as `method/model`. The others are then exploratory."""
 
 
