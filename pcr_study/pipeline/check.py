@@ -72,7 +72,10 @@ def find_limits(study: Study) -> list[str]:
                     [fold.among(own.index) for fold in shared_folds(study, outcome)],
                     needed_per_class(study),
                 ):
-                    limits.append(f"A class is too small to evaluate {title}{name}: {reason}")
+                    limits.append(
+                        f"{'A class is too small to' if len(own) else 'Cannot'} evaluate "
+                        f"{title}{name}: {reason}"
+                    )
                     break
     for name, table in cohort.features.items():
         if len(strangers := table.index.difference(cohort.listed.index)):

@@ -208,7 +208,7 @@ def write_cohort(
 ) -> str:
     """Write a cohort's tables into `to`, and say what they hold."""
     series, unreadable = _series_in(folders if dataset in SELECTORS else [], Workers(jobs))
-    if series.empty and clinical.patients.empty:
+    if series.empty and not len(clinical.patients):
         raise InputError(
             f"The sources hold neither DICOM images nor a patient table of {dataset}. "
             f"{' '.join(clinical.notes)}"

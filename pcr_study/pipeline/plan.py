@@ -33,7 +33,7 @@ def plan_run(study: Study, only: Collection[str] = ()) -> Plan:
     if unknown := set(only) - SELECTABLE.keys():
         raise InputError(f"--only takes {', '.join(SELECTABLE)}, not {', '.join(sorted(unknown))}.")
     cohort, settings = study.cohort, study.settings
-    if cohort.patients.empty:
+    if not len(cohort.patients):
         raise InputError("Every patient is excluded.")
     counts = {kind: len(cohort.with_scans(kind)) for kind in filter(None, SELECTABLE.values())}
     folds = shared_folds(study, "pcr")

@@ -81,7 +81,9 @@ def maps_figure(previews: Mapping[str, Mapping[str, Any]], quick: bool = False) 
             else f"{unit.removesuffix('r')}, uncalibrated"
         )
         if quick:
-            column[-1].set_xlabel("{:.3g} to {:.3g} ".format(*drawn.get_clim()) + label, size=7)
+            column[-1].set_xlabel(
+                "{:.3g} to {:.3g}\n".format(*drawn.get_clim()) + label, size=6, labelpad=1
+            )
         else:
             figure.colorbar(
                 drawn, ax=column, location="bottom", shrink=0.85, aspect=14, pad=0.02, label=label

@@ -55,7 +55,7 @@ def new_figure(
     )
     if quick:
         edge = 0.3 / figure.get_figheight()
-        figure.subplots_adjust(0.03, edge, 0.995, 1 - edge, 0.04, 0.04)
+        figure.subplots_adjust(0.03, 1.6 * edge, 0.995, 1 - edge, 0.04, 0.04)
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
