@@ -15,10 +15,11 @@ from ..data.outcomes import OUTCOMES, outcome_labels
 from ..errors import noting
 from ..features.predictors import clinical_columns
 from .cache import Cache
+from .configuration import read_settings
 from .evaluation import needed_per_class, scheme_of, shared_folds
 from .parallel import Workers
 from .planes import cohort_planes
-from .settings import Settings, read_settings
+from .settings import Settings
 from .study import Study
 from .survey import KINDS, survey
 from ..stats.splits import too_few

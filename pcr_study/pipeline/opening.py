@@ -11,9 +11,9 @@ from pathlib import Path
 
 from ..data.cohort import read_cohort
 from .cache import Cache
+from .configuration import read_settings
 from .parallel import Workers
 from .results import claim
-from .settings import read_settings
 from .study import Study
 
 # %% ../../nbs/lib/90_pipeline/909_opening.ipynb #b27afd6e

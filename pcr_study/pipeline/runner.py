@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 from ..data.cohort import table_files
 from ..errors import InputError, raise_problems
 from .check import find_limits, find_problems
+from .configuration import departures
 from .fingerprint import notebooks_digest, versions
 from .notebooks import run_notebook
 from .opening import open_study
@@ -26,7 +27,6 @@ from .plan import Plan, plan_run
 from .records import study_digest
 from .report import build_report
 from .results import clear, read_record, write_record, written
-from .settings import departures
 from .study import Study
 
 # %% ../../nbs/lib/90_pipeline/923_runner.ipynb #4e7c2fa2

@@ -17,11 +17,11 @@ import pandas as pd
 from ..errors import InputError
 from ..models.saving import from_state
 from .comparison import method_models
+from .configuration import validate_settings
 from .evaluation import Model
 from .final import MODEL_FORMAT, described, identities
 from .fusion import evidence
 from .results import read_record
-from .settings import validate_settings
 from .study import Study
 from ..storage import is_intact, load_archive
 
