@@ -1,6 +1,5 @@
 """Kill, interrupt, starve and damage a run. Resumed, it must give an undisturbed run's tables."""
 
-import json
 import os
 import resource
 import shutil
@@ -114,15 +113,7 @@ def main(home):
     for name in ("patients.csv", "scans.csv"):
         header, *rows = (home / "cohort" / name).read_text().splitlines()
         (home / "cohort" / name).write_text("\n".join([header, *rng.permutation(rows)]))
-    same = resumes("out")
-    computed = sum(
-        stage.get("computed", 0)
-        for stage in json.loads((home / "out/run.json").read_text())["stages"].values()
-    )
-    report(
-        "20 damaged cache entries and shuffled rows: same tables; entries recomputed",
-        f"{same}; {computed} of {len(entries)}",
-    )
+    report("20 damaged cache entries, and the rows shuffled: same tables", resumes("out"))
 
 
 if __name__ == "__main__":

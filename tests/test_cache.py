@@ -18,6 +18,7 @@ from pcr_study.pipeline.networks import topotxr_models
 from pcr_study.pipeline.opening import open_study
 from pcr_study.pipeline.parallel import Workers
 from pcr_study.pipeline.simulation import simulate_cohort
+from pcr_study.storage import is_intact, load_archive, save_archive
 
 
 def content(path):
@@ -33,6 +34,15 @@ def test_a_changed_file_is_never_answered_from_the_cache(tmp_path):
         os.utime(path, (0, 0))
         assert Cache(tmp_path / "cache", Workers(1)).call(content, path)["text"] == text
         time.sleep(0.02)
+
+
+def test_any_damaged_byte_is_noticed_or_harmless(tmp_path):
+    path, tree = tmp_path / "entry.npz", {"name": "a", "picture": bytes(range(40))}
+    save_archive(path, tree)
+    whole = path.read_bytes()
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 255]) + whole[place + 1 :])
+        assert not is_intact(path) or load_archive(path) == tree, place
 
 
 def test_all_failures_are_named_and_the_rest_is_kept(tmp_path):
