@@ -10,6 +10,7 @@ from common import in_fresh_process, report, seconds
 
 from pcr_study.errors import InputError
 from pcr_study.pipeline.opening import open_study
+from pcr_study.pipeline.parallel import release_workers
 from pcr_study.pipeline.simulation import simulate_cohort
 from pcr_study.pipeline.survey import survey
 from pcr_study.simulate.dce import breast_phantom
@@ -42,7 +43,9 @@ def time_stages(folder, modality):
 def time_cohort(folder):
     from pcr_study.pipeline.cycles import measure_cycles
 
-    return seconds(lambda: measure_cycles(open_study(folder / "cohort", folder / "results")), 1)
+    time = seconds(lambda: measure_cycles(open_study(folder / "cohort", folder / "results")), 1)
+    release_workers()
+    return time
 
 
 def under_a_memory_cap(folder):
