@@ -34,7 +34,7 @@ class Scan(BaseModel):
     patient_id: str
     visit: Literal["T0", "T1", "T2", "T3"] = "T0"
     kind: Literal[
-        "dce", "breast_mask", "tumour_mask", "dwi", "dwi_mask", "ser",
+        "dce", "breast_mask", "tumour_mask", "tumour_box", "dwi", "dwi_mask", "ser",
         "rf", "rf_core", "rf_margin", "rf_reference",
     ]  # fmt: skip
     path: Path
@@ -75,7 +75,7 @@ class Cohort:
 _WORDS: dict[str, dict[str, object]] = {
     "visit": spellings({"T0": "t0 0 baseline", "T1": "t1 1", "T2": "t2 2", "T3": "t3 3"}),
     "phase": spellings({0: "pre pre_contrast", 1: "post early post_contrast", 2: "late"}),
-    "kind": {"tumor_mask": "tumour_mask"},
+    "kind": {"tumor_mask": "tumour_mask", "tumor_box": "tumour_box"},
 }
 
 

@@ -20,7 +20,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import f1_score
 
 from ..errors import InputError
-from .streams import Streams, as_patients, load_batch
+from .streams import Streams, as_patients, held_if_small, is_sparse, load_batch
 from ..storage import is_intact, load_archive, save_archive
 from ..types import Array
 
@@ -63,8 +63,8 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         weight_decay: float = 0.01,
         batch_size: int = 8,
         dropout: float = 0.15,
-        epochs: int = 40,
-        patience: int = 12,
+        epochs: int = 12,
+        patience: int = 6,
         augment: bool = True,
         balance: bool = True,
         average: bool = True,
@@ -100,7 +100,10 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         before = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         try:
-            with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
+            with (
+                torch.random.fork_rng([self._device] if self._device.type == "cuda" else []),
+                torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
+            ):
                 torch.manual_seed(self.seed)
                 yield Streams(shape, self.dropout).to(self._device)
         finally:
@@ -124,8 +127,10 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         weights: Array,
     ) -> float:
         """One step of training, with a weight for each patient. Returns the loss."""
-        with torch.autocast(self._device.type, torch.bfloat16, self._mixed):
-            logits = network(batch.to(self._device))
+        batch = batch.to(self._device)
+        mixed = self._mixed and (self.precision == "bfloat16" or not is_sparse(batch))
+        with torch.autocast(self._device.type, torch.bfloat16, mixed):
+            logits = network(batch)
         losses = torch.nn.functional.cross_entropy(
             logits.float(), torch.as_tensor(labels).to(self._device), reduction="none"
         )
@@ -211,6 +216,7 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
             self._checkpoint(patients, y, watched, watched_y, peeking),
             time.monotonic(),
         )
+        patients, watched = held_if_small(patients), held_if_small(watched)
         with self.session(self.shape_) as network:
             optimiser, kept, history, best = self.optimiser(network), deepcopy(network), [], {}
             if file and is_intact(file):

@@ -42,7 +42,12 @@ def _tumour_radiomics(
 def radiomics_table(study: Study) -> pd.DataFrame:
     """pyradiomics' 93 features that are not shape, for the patients who have a tumour mask."""
     tasks = {
-        who: (study.scans(who, "dce"), outlines, entry["scale"], study.settings.baselines.bin_width)
+        who: (
+            study.scans(who, "dce"),
+            outlines,
+            entry["median_signal"],
+            study.settings.baselines.bin_width,
+        )
         for who, entry in measure_cycles(study).items()
         if (outlines := study.scans(who, "tumour_mask"))
     }

@@ -19,6 +19,7 @@ from .configuration import read_settings
 from .evaluation import needed_per_class, scheme_of, shared_folds
 from .parallel import Workers
 from .planes import cohort_planes
+from .regions import region_problems
 from .settings import Settings
 from .study import Study
 from .survey import KINDS, survey
@@ -97,4 +98,5 @@ def check_cohort(
         settings = read_settings(cohort.folder, None, overrides)
     with TemporaryDirectory() as scratch:
         study = Study(cohort, settings, Path(scratch), Cache(Path(scratch), Workers(jobs)))
-        return problems + find_problems(study), find_limits(study)
+        problems += find_problems(study) + region_problems(study, draw=False)
+        return problems, find_limits(study)

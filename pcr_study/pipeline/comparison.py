@@ -32,8 +32,9 @@ def method_models(study: Study, methods: Iterable[str]) -> list[Model]:
     # Each of these imports takes seconds, and most cohorts have one modality.
     if "topotxr" in methods and study.cohort.with_scans("dce"):
         from pcr_study.pipeline.networks import topotxr_models
+        from pcr_study.pipeline.summaries import summary_model
 
-        models += topotxr_models(study)
+        models += [*topotxr_models(study), summary_model(study)]
     if "pddwi" in methods and study.cohort.with_scans("dwi"):
         from pcr_study.pipeline.pddwi import pddwi_models
 

@@ -16,17 +16,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..errors import InputError, raise_problems
-from .settings import Phantom, Section, Settings
+from .settings import Masking, Phantom, Section, Settings
 
 # %% ../../nbs/lib/90_pipeline/901_configuration.ipynb #357e8b7e
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "evaluation": {"folds": 5, "repeats": 1},
-        "masking": {"region": "whole", "noise_floor": 0, "kept": 0.3, "dilation": 0},
+        "masking": {"region": "whole", "standardise": False, "floor": 0, "kept": 0.3, "dilation": 0},
+        # The paper searches these five, without giving its grid. The authors' values come first.
         "cnn": {
-            "grid": "paper", "learning_rate": 0.01, "momentum": 0.9, "weight_decay": 0.01,
-            "batch_size": 2, "dropout": 0.15, "augment": False, "average": False, "balance": False,
-            "precision": "float32",
+            "grid": "paper", "learning_rate": [0.01, 0.003], "momentum": [0.9, 0.8],
+            "weight_decay": [0.01, 0.001], "batch_size": [2, 4], "dropout": [0.15, 0.3],
+            "candidates": 4, "epochs": 40, "patience": 12,
+            "augment": False, "average": False, "balance": False, "precision": "float32",
         },
         "boosting": {
             "k": 100, "min_child_weight": 10, "max_depth": 20, "subsample": 1,
@@ -70,10 +72,24 @@ def _override(text: str) -> tuple[str, Any]:
         return key, value
 
 
+def _upgraded(tree: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Stored settings may give the floor in noise SDs. It keeps its ratio to the default of 3."""
+    masking = tree.get("masking")
+    if not isinstance(masking, dict) or "noise_floor" not in masking:
+        return tree
+    given = dict(masking)
+    noise_sds = given.pop("noise_floor")
+    if not isinstance(noise_sds, int | float) or noise_sds < 0:
+        raise InputError(f"masking.noise_floor is {noise_sds!r}; set masking.floor in its place.")
+    is_literal = noise_sds == 0 and given.get("region") == "whole"
+    implied = {"floor": Masking().floor * (noise_sds / 3), "standardise": not is_literal}
+    return {**tree, "masking": implied | given}
+
+
 def validate_settings(tree: Mapping[str, Any]) -> Settings:
     """Settings from nested tables, with every mistake named at once."""
     try:
-        return Settings.model_validate(tree)
+        return Settings.model_validate(_upgraded(tree))
     except ValidationError as error:
         known = [
             *flatten(Settings().model_dump()),
@@ -110,6 +126,8 @@ def read_settings(
         raise InputError(f"{path} is not valid TOML: {error}") from error
     for key, value in [*flatten(PRESETS.get(preset or "", {})).items(), *map(_override, overrides)]:
         _assign(tree, key, value)
+        if key == "masking.noise_floor":  # it stands for the floor, and later settings win
+            tree["masking"].pop("floor", None)
     return validate_settings(tree)
 
 

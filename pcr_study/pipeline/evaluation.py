@@ -46,7 +46,8 @@ class Model:
     estimator: BaseEstimator = field(repr=False)
     outcome: str = "pcr"
     absent: str = "no data"  # why a patient has no row, for the flow table
-    headline: bool = False  # stands for its method in the comparison and in fusion
+    headline: bool = False  # stands for its method in the comparison
+    fused: bool = True  # and in fusion too, if it is a headline model
     repeats: int | None = None  # costly models use only the first of the shared repeats
     inspect: Callable[[Any, pd.DataFrame], Any] | None = None  # what to keep of each fit
     memory: float = 0

@@ -12,7 +12,9 @@ import pandas as pd
 
 from .evaluation import scheme_of
 from .fingerprint import versions
+from .settings import Cnn, Masking
 from .study import Study
+from ..topology.standard import BLUR_MM, SPACING_MM
 
 # %% ../../nbs/lib/90_pipeline/919_methods_text.ipynb #a8da7a97
 def _listed(values: Collection[float]) -> str:
@@ -31,16 +33,48 @@ def scheme_text(study: Study) -> str:
     }[scheme_of(study)]
 
 
+def _cycles_text(masking: Masking) -> str:
+    region = "breast" if masking.region == "breast" else "whole field of view"
+    grid, contrast, length = "on the scan's own voxels", "median signal", "voxels"
+    if masking.standardise:
+        grid = (
+            f"after blurring to a Gaussian σ of {BLUR_MM:g} mm, sampling every {SPACING_MM:g} mm "
+            "and removing the coil's shading"
+        )
+        contrast, length = "tissue contrast", "mm"
+    return (
+        "Persistent homology of the negated first post-contrast DCE volume was computed in the "
+        f"{region}, {grid}. Pairs that persisted for less than {100 * masking.floor:g}% of the "
+        f"{contrast} were dropped. The most persistent {masking.kept:.0%} of the remaining loops "
+        f"and bubbles, dilated by {masking.dilation} {length}, masked the scan."
+    )
+
+
+def _topotxr_text(masking: Masking, cnn: Cnn) -> str:
+    options = {
+        "augmentation": cnn.augment,
+        "weight averaging": cnn.average,
+        "equal class weights": cnn.balance,
+    }
+    aids = "".join(f", with {name}" for name, used in options.items() if used)
+    choice = "The settings were"
+    if cnn.points > 1:
+        choice = f"{cnn.points} settings were compared, from"
+    return (
+        f"{_cycles_text(masking)} A two-stream 3D CNN was trained by SGD for at most "
+        f"{cnn.epochs} epochs{aids}, and stopped on a fifth of the training patients. {choice} "
+        f"learning rate {_listed(cnn.learning_rate)}, momentum {_listed(cnn.momentum)}, weight "
+        f"decay {_listed(cnn.weight_decay)}, batch size {_listed(cnn.batch_size)} and dropout "
+        f"{_listed(cnn.dropout)}. The networks used at most {cnn.repeats} repeat(s) of the folds. "
+        "The topology summaries (counts, total persistence, Betti curves and mask volumes of loops "
+        "and bubbles) were replaced by normal scores and modelled by ridge logistic regression."
+    )
+
+
 def methods_paragraphs(study: Study, methods: Collection[str]) -> list[str]:
     """A paragraph on evaluation, and one on each of these methods."""
     settings = study.settings
-    masking, cnn, boosting, qus, networks = (
-        settings.masking,
-        settings.cnn,
-        settings.boosting,
-        settings.qus,
-        settings.networks,
-    )
+    boosting, qus, networks = settings.boosting, settings.qus, settings.networks
     software = ", ".join(f"{name} {version}" for name, version in versions().items())
     sets = f"at most {networks.max_sets} " if networks.max_sets else ""
     calibration = (
@@ -48,27 +82,12 @@ def methods_paragraphs(study: Study, methods: Collection[str]) -> list[str]:
         if settings.phantom
         else "left uncalibrated"
     )
-    options = {
-        "augmentation": cnn.augment,
-        "weight averaging": cnn.average,
-        "equal class weights": cnn.balance,
-    }
-    aids = "".join(f", with {name}" for name, used in options.items() if used)
     texts = {
         "clinical": "Receptor status (HR and HER2) was modelled by logistic regression in the patients for "
         "whom it was known. Other clinical columns and feature tables were replaced by normal "
         "scores and modelled by ridge logistic regression, with the penalty and the number of "
         "features tuned.",
-        "topotxr": "Persistent homology of the negated first post-contrast DCE volume was computed in the "
-        f"{'breast' if masking.region == 'breast' else 'whole field of view'}. Pairs below "
-        f"{masking.noise_floor:g} noise SDs were dropped, and the most persistent "
-        f"{masking.kept:.0%} of the remaining loops and bubbles, dilated by {masking.dilation} "
-        "voxels, masked the scan. A two-stream 3D CNN was trained by SGD for at most "
-        f"{cnn.epochs} epochs{aids}, and stopped on a fifth of the training patients. Up to "
-        f"{cnn.candidates} settings were compared, from learning rate "
-        f"{_listed(cnn.learning_rate)}, momentum {_listed(cnn.momentum)}, weight decay "
-        f"{_listed(cnn.weight_decay)}, batch size {_listed(cnn.batch_size)} and dropout "
-        f"{_listed(cnn.dropout)}. The networks used at most {cnn.repeats} repeat(s) of the folds.",
+        "topotxr": _topotxr_text(settings.masking, settings.cnn),
         "pddwi": "ADC maps were fitted by log-linear least squares to the b-values up to and from "
         f"{settings.dwi.split_b:g} s/mm², and to all; F was derived from the high fit's "
         "intercept. pyradiomics' features of the tumour in each map and visit were joined with "

@@ -12,29 +12,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from skimage.transform import resize_local_mean
 
-from ..data.geometry import blank_image, from_standard, to_standard
+from ..data.geometry import blank_image, from_standard
 from ..data.images import nifti_bytes
 from ..models.cnn import StreamCNN
 from ..models.saving import from_state, to_state
+from ..models.streams import HELD_BYTES
 from ..models.tuning import grid_points, tuned, unwrap
 from .cache import Entry
-from .cycles import entry_box, measure_cycles, stored_masks
+from .cycles import entry_grid, measure_cycles, stored_masks
 from .evaluation import Evaluated, Model, inner_folds
 from .fingerprint import code_digest
 from .study import Study
+from ..topology.resampling import by_area
 from ..types import Array
 
 _PAPER_SIDE = 256
-_SEARCHED = ("learning_rate", "momentum", "weight_decay", "batch_size", "dropout")
 _Masking = tuple[float, int] | None  # the kept share and the dilation; None is the unmasked scan
 _Grid = Mapping[str, Any]  # "shape", and "spacing" in mm, which is None for each scan's own
 
 # %% ../../nbs/lib/95_methods/953_networks.ipynb #529fc8d5
 def _crop(entry: Entry, masking: _Masking) -> tuple[slice, ...]:
     """The part of an entry's arrays that a network sees."""
-    sides = np.ptp(entry["box"], axis=1)
+    sides = np.array(entry["shape"])
     if masking is None:
         return tuple(slice(0, side) for side in sides)
     kept, radius = masking
@@ -71,12 +71,14 @@ def main_masking(study: Study) -> tuple[float, int]:
 def _channels(
     entry: Entry, masking: _Masking, grid: _Grid
 ) -> tuple[list[Array], tuple[slice, ...]]:
-    volume, crop = (
-        entry["volume"].astype(np.float32),
-        _crop(entry, masking if grid["spacing"] else None),
-    )
-    channels = [volume * mask for mask in stored_masks(entry, *masking)] if masking else [volume]
-    return [channel[crop] for channel in channels], crop
+    volume = entry["volume"].astype(np.float32)
+    crop = _crop(entry, masking if grid["spacing"] else None)
+    if masking is None:
+        return [volume[crop]], crop
+    on_cycles = volume[np.logical_or(*stored_masks(entry, masking[0], dilation=0))]
+    if entry["standardised"] and on_cycles.any():
+        volume /= on_cycles.mean()
+    return [(volume * mask)[crop] for mask in stored_masks(entry, *masking)], crop
 
 
 def _resized_shape(shape: Sequence[int], spacing: Array, grid: _Grid) -> Array:
@@ -92,21 +94,12 @@ def _centre(size: Array, grid: _Grid) -> tuple[slice, ...]:
     )
 
 
-def _by_area(volume: Array, shape: Any) -> Array:
-    volume = volume.astype(np.float32)
-    return (
-        volume
-        if volume.shape == tuple(shape)
-        else resize_local_mean(volume, shape, preserve_range=True)
-    )
-
-
 def _network_input(entry: Entry, masking: _Masking, grid: _Grid) -> dict[str, Array]:
     channels, _ = _channels(entry, masking, grid)
     size = _resized_shape(channels[0].shape, entry["spacing"], grid)
     volumes = np.zeros((len(channels), *grid["shape"]), np.float16)
     for target, channel in zip(volumes, channels, strict=True):
-        target[_centre(size, grid)] = _by_area(channel, size)
+        target[_centre(size, grid)] = by_area(channel, size)
     return {"volumes": volumes}
 
 # %% ../../nbs/lib/95_methods/953_networks.ipynb #43321294
@@ -143,7 +136,7 @@ def _network(
                 "threads",
             }
         ),
-        **{name: getattr(settings, name)[0] for name in _SEARCHED},
+        **{name: values[0] for name, values in settings.searched.items()},
         streams=streams,
         seed=study.settings.seed,
         checkpoints=str(
@@ -151,6 +144,7 @@ def _network(
         ),
     )
     memory = voxels * (100 * max(settings.batch_size) + 160)  # activations, and the head's weights
+    memory += min(4 * voxels * len(files), HELD_BYTES)
     inputs = pd.Series(files, dtype=object).to_frame("volumes")
     return Model(
         "topotxr",
@@ -165,17 +159,14 @@ def _network(
 
 
 def _searched(study: Study, model: Model) -> Model:
-    points = grid_points(
-        {name: getattr(study.settings.cnn, name) for name in _SEARCHED},
-        study.settings.cnn.candidates,
-    )
+    points = grid_points(study.settings.cnn.searched, study.settings.cnn.candidates)
     return replace(
         model, estimator=tuned(model.estimator, points, inner_folds(study)), inspect=_learning_curve
     )
 
 
 def topotxr_models(study: Study) -> list[Model]:
-    """The two-stream network, with its grid search."""
+    """The two-stream network, with a search if the settings give a grid."""
     model = _searched(study, _network(study, "TopoTxR", main_masking(study)))
     return [replace(model, headline=True, inspect=_curve_and_state)]
 
@@ -186,7 +177,7 @@ def unmasked_model(study: Study) -> Model:
 
 
 def ablation_models(study: Study) -> list[Model]:
-    """Table 2's variants. They have no search, and take the settings that TopoTxR's chose."""
+    """Table 2's variants. They have no search, and take the settings that TopoTxR's chose, if any."""
     masking = study.settings.masking
     return [
         *(
@@ -212,14 +203,13 @@ def _attribute(
     size = _resized_shape(channels[0].shape, entry["spacing"], grid)
     total = np.zeros(entry["breast"].shape, np.float32)
     for part, channel in zip(parts, channels, strict=True):
-        signal = _by_area(channel, size)
+        signal = by_area(channel, size)
         per_signal = np.divide(
             part[_centre(size, grid)], signal, out=np.zeros_like(signal), where=signal > 0
         )
-        total[crop] += _by_area(per_signal, channel.shape) * channel * (signal.size / channel.size)
-    image = blank_image(entry["grid"])
-    whole = np.zeros(to_standard(image).GetSize()[::-1], np.float32)
-    whole[entry_box(entry)] = total
+        total[crop] += by_area(per_signal, channel.shape) * channel * (signal.size / channel.size)
+    image = blank_image(entry["scan_grid"])
+    whole = entry_grid(entry).to_scan(total)
     return {"map": total, "file": nifti_bytes(from_standard(whole, image), image)}
 
 

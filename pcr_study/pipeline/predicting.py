@@ -20,11 +20,12 @@ from .notebooks import run_notebook
 from .opening import open_study
 from .outputs import save_table
 from .records import record
+from .regions import region_problems
 from .report import build_report
 from .results import clear, read_record, write_record
 from .runner import holding, provenance
 from .scores import KEYS
-from .scoring import as_trained, load_models, score_cohort
+from .scoring import as_trained, current_methods, load_models, score_cohort
 from .study import Study
 from ..stats.intervals import Estimate
 
@@ -87,11 +88,12 @@ def predict(
         raise InputError(f"{out} holds the results of a run; choose another --out.")
     study = as_trained(open_study(cohort, out, jobs=jobs), models[0])
     with holding(out):
-        needed = {MODALITIES[saved["method"]] for saved in models if saved["method"] in MODALITIES}
-        raise_problems(
-            "The cohort's scans have problems",
-            scan_problems(study, sorted(needed | ({"dce"} if "dwi" in needed else set()))),
-        )
+        methods = current_methods(models)
+        needed = {MODALITIES[method] for method in methods & MODALITIES.keys()}
+        problems = scan_problems(study, sorted(needed | ({"dce"} if "dwi" in needed else set())))
+        if "topotxr" in methods:
+            problems += region_problems(study)
+        raise_problems("The cohort's scans have problems", problems)
         clear(out)
         write_record(out, {"status": "running"})
         scored = score_cohort(study, models)

@@ -25,6 +25,7 @@ from .opening import open_study
 from .parallel import connect, release_workers
 from .plan import Plan, plan_run
 from .records import study_digest
+from .regions import region_problems
 from .report import build_report
 from .results import clear, read_record, write_record, written
 from .study import Study
@@ -137,9 +138,12 @@ def _run(
     if study.cache.workers.scheduler:
         connect(study.cache.workers.scheduler).close()
     started = time.monotonic()
+    problems = find_problems(study, plan.modalities)
+    if "topotxr" not in plan.skipped:
+        problems += region_problems(study)
     raise_problems(
         "The cohort has problems; mend them, or give the patients a reason in the column exclude",
-        find_problems(study, plan.modalities),
+        problems,
     )
     release_workers()
     limits = find_limits(study)

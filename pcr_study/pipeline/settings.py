@@ -7,6 +7,7 @@ __all__ = ['Several', 'Choices', 'Share', 'Fraction', 'Positive', 'Count', 'Radi
            'Masking', 'Cnn', 'Baselines', 'Dwi', 'Boosting', 'Phantom', 'Ultrasound', 'Networks', 'Settings']
 
 # %% ../../nbs/lib/90_pipeline/900_settings.ipynb #1e633eb0
+import math
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -66,12 +67,14 @@ class Clinical(Section):
 class Masking(Section):
     region: Literal["breast", "whole"] = "breast"
     """Where cycles are sought: the breast, or the whole field of view."""
-    noise_floor: float = Field(default=3.0, ge=0)
-    """Pairs with less persistence than this many noise SDs are dropped."""
+    standardise: bool = True
+    """Seek them at one resolution, on voxels of 1 mm, and without the coil's shading."""
+    floor: float = Field(default=0.08, ge=0)
+    """Pairs that persist for less than this share of the tissue contrast are dropped."""
     kept: Share = 0.3
     """The share of the remaining pairs that is drawn."""
     dilation: Radius = 0
-    """Dilation of the cycles, in voxels."""
+    """Dilation of the cycles, in millimetres, or without `standardise` in the scan's voxels."""
     ablation_kept: Several[Share] = (0.9, 0.6)
     """Other shares, for TopoTxR's Table 2."""
     ablation_dilation: Several[Radius] = (2, 4, 8)
@@ -80,26 +83,26 @@ class Masking(Section):
 
 class Cnn(Section):
     grid: Literal["cohort", "paper"] = "cohort"
-    """`cohort` crops to the cycles at the cohort's spacing; `paper` centres the scan in 256³."""
-    spacing_mm: Positive | None = None
-    """The finest spacing of the network's input. By default, the cohort's own."""
+    """`cohort` crops to the cycles; `paper` centres the scan in 256³."""
+    spacing_mm: Positive | None = 2.0
+    """The spacing of the network's input, unless the cycles were found on a coarser one."""
     max_voxels: int = Field(default=4_000_000, ge=1000)
     """The input is made coarser until it has at most about this many voxels."""
-    learning_rate: Choices[Positive] = (0.01, 0.003)
+    learning_rate: Choices[Positive] = (0.01,)
     """Values to search."""
-    momentum: Choices[Fraction] = (0.9, 0.8)
+    momentum: Choices[Fraction] = (0.9,)
     """Values to search."""
-    weight_decay: Choices[Fraction] = (0.01, 0.001)
+    weight_decay: Choices[Fraction] = (0.01,)
     """Values to search."""
-    batch_size: Choices[Annotated[int, Field(ge=2)]] = (8, 4)
+    batch_size: Choices[Annotated[int, Field(ge=2)]] = (8,)
     """Values to search."""
-    dropout: Choices[Fraction] = (0.15, 0.3)
+    dropout: Choices[Fraction] = (0.15,)
     """Values to search."""
     candidates: Count = 4
     """How many points of that grid are tried. The first values of the lists always are."""
-    epochs: Count = 40
+    epochs: Count = 12
     """The most epochs of a fit."""
-    patience: Count = 12
+    patience: Count = 6
     """Epochs without a better inner validation loss before a fit stops."""
     augment: bool = True
     """Flip, shift and rescale the training volumes, and average predictions over the flips."""
@@ -112,11 +115,22 @@ class Cnn(Section):
     shuffles: Count = 2
     """At most this many label shuffles for the networks' `as_published` scores."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """`auto` is bfloat16 for large inputs where the hardware has it."""
+    """`auto` is bfloat16 for large, dense inputs where the hardware has it."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` is CUDA where present."""
     threads: Count = 1
     """CPU threads of one fit. Results depend on it."""
+
+    @property
+    def searched(self) -> dict[str, tuple[Any, ...]]:
+        """The grid of the search."""
+        names = ("learning_rate", "momentum", "weight_decay", "batch_size", "dropout")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def points(self) -> int:
+        """How many settings the search compares. With one, there is no search."""
+        return min(self.candidates, math.prod(map(len, self.searched.values())))
 
 
 class Baselines(Section):

@@ -31,7 +31,7 @@ _COUNTS_PER_UNIT = 4e5  # the scanner's gain
 # What keeps the demo within minutes. Its report lists them.
 _REDUCTIONS = {
     "evaluation": {"folds": 3, "repeats": 1, "inner_folds": 2, "shuffles": 3},
-    "cnn": {"max_voxels": 32**3, "candidates": 2, "epochs": 24, "patience": 8, "shuffles": 1},
+    "cnn": {"shuffles": 1},
     "baselines": {"trees": 50},
     "boosting": {"candidates": 3, "trees": 60, "learning_rate": 0.1},
     "networks": {"max_sets": 3},

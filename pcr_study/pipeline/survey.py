@@ -27,11 +27,16 @@ from ..qus.rf import require_matching
 from ..types import Array
 
 KINDS = {
-    "dce": ("dce", "ser", "breast_mask", "tumour_mask"),
+    "dce": ("dce", "ser", "breast_mask", "tumour_mask", "tumour_box"),
     "dwi": ("dwi", "dwi_mask"),
     "rf": ("rf", "rf_core", "rf_margin", "rf_reference"),
 }
-_DRAWN_ON = {"breast_mask": ("dce",), "tumour_mask": ("dce", "ser"), "dwi_mask": ("dwi",)}
+_DRAWN_ON = {
+    "breast_mask": ("dce",),
+    "tumour_mask": ("dce", "ser"),
+    "tumour_box": ("dce",),
+    "dwi_mask": ("dwi",),
+}
 
 # %% ../../nbs/lib/90_pipeline/912_survey.ipynb #0283de98
 def _digest(values: Array) -> str:

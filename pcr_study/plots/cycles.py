@@ -51,11 +51,16 @@ class Scene:
 
 def previews(scene: Scene) -> dict[str, Any]:
     """The few slices that `qc_figure` needs: three sagittal ones and an axial one."""
-    share = np.cumsum(scene.breast.sum(axis=(0, 1))) / scene.breast.sum()
-    arrays = np.stack([scene.volume, scene.breast, scene.loops, scene.bubbles], dtype=np.float32)
-    cuts = [arrays[:, ::-1, :, x] for x in np.searchsorted(share, (0.2, 0.5, 0.8))]
-    axial = arrays[:, scene.breast.sum(axis=(1, 2)).argmax()]
-    return {"slices": [*cuts, axial], "spacings": [scene.spacing[:2]] * 3 + [scene.spacing[1:]]}
+    breast = scene.breast if scene.breast.any() else np.ones_like(scene.breast)
+    share = np.cumsum(breast.sum(axis=(0, 1))) / breast.sum()
+    arrays = (scene.volume, scene.breast, scene.loops, scene.bubbles, scene.tumour)
+    across = np.searchsorted(share, (0.2, 0.5, 0.8))
+    upwards = int(np.average(np.arange(len(breast)), weights=breast.sum(axis=(1, 2))))
+    if scene.tumour.any():
+        upwards = int(scene.tumour.sum(axis=(1, 2)).argmax())
+    cuts = [np.s_[::-1, :, x] for x in across] + [np.s_[upwards]]
+    slices = [np.stack([array[cut] for array in arrays], dtype=np.float32) for cut in cuts]
+    return {"slices": slices, "spacings": [scene.spacing[:2]] * 3 + [scene.spacing[1:]]}
 
 
 def show_scan(axes: Axes, picture: Array, spacing: Array, title: str = "") -> None:
@@ -73,16 +78,17 @@ def tint(axes: Axes, mask: Array, spacing: Array, colour: str, alpha: float = 0.
 
 
 def qc_figure(preview: Mapping[str, Any], patient: str) -> Figure:
-    """The breast region in green, and the cycles, on the slices of `previews`."""
+    """The breast region in green, any tumour in orange, and the cycles, on the slices of `previews`."""
     figure, (panels,) = new_figure(1, 4, size=(2.1, 2.7), quick=True)
     titles = [f"{patient[:24]}, sagittal", "sagittal, middle", "sagittal", "axial"]
-    for axes, (volume, breast, loops, bubbles), spacing, title in zip(
+    for axes, (volume, breast, loops, bubbles, tumour), spacing, title in zip(
         panels, preview["slices"], preview["spacings"], titles, strict=True
     ):
         show_scan(axes, volume, spacing, title)
         tint(axes, bubbles, spacing, RED)
         tint(axes, loops, spacing, SKY)
         outline(axes, breast > 0, spacing, GREEN)
+        outline(axes, tumour > 0, spacing, ORANGE)
     scale_bar(panels[0], 50)
     return figure
 

@@ -88,7 +88,7 @@ def pipeline_figure(scene: Scene, shape: Sequence[int]) -> Figure:
 def _draw_births(axes: Axes, test: DistributionTest) -> None:
     for curve, name, colour in zip(test.curves, ("non-pCR", "pCR"), (BLUE, RED), strict=True):
         axes.plot(test.grid[2:], curve[2:], color=colour, label=name)
-    axes.set(xlabel="Birth time (−signal / median)", ylabel="Share of structures")
+    axes.set(xlabel="Birth time (−signal, normalised)", ylabel="Share of structures")
     axes.set_title(f"KS p, pooled: {p_text(test.pooled_p)}\nby patient: {p_text(test.patient_p)}")
     axes.legend()
 
