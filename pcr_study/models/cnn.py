@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +21,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import f1_score
 
 from ..errors import InputError
-from .streams import Streams, as_patients, held_if_small, is_sparse, load_batch
+from .streams import Streams
+from .voxels import Patients, Voxels, joined
 from ..storage import is_intact, load_archive, save_archive
 from ..types import Array
 
@@ -50,7 +52,7 @@ def _has_bfloat16(device: torch.device) -> bool:
 class StreamCNN(ClassifierMixin, BaseEstimator):
     """A 3D CNN with one stream for each input channel, trained by SGD on cross-entropy.
 
-    `X` is a (patients, channels, z, y, x) array, or paths as in `models.streams`; `y` is 0 or 1.
+    `X` is a (patients, channels, z, y, x) array, or paths as in `models.voxels`; `y` is 0 or 1.
     `streams` picks channels. `checkpoints` is a folder from which an interrupted fit resumes.
     After fitting, `history_` has each epoch's training and validation loss.
     """
@@ -122,13 +124,13 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         self,
         network: Streams,
         optimiser: torch.optim.SGD,
-        batch: torch.Tensor,
+        batch: torch.Tensor | Voxels,
         labels: Array,
         weights: Array,
     ) -> float:
         """One step of training, with a weight for each patient. Returns the loss."""
         batch = batch.to(self._device)
-        mixed = self._mixed and (self.precision == "bfloat16" or not is_sparse(batch))
+        mixed = self._mixed and not isinstance(batch, Voxels)  # sparse batches gain nothing
         with torch.autocast(self._device.type, torch.bfloat16, mixed):
             logits = network(batch)
         losses = torch.nn.functional.cross_entropy(
@@ -141,17 +143,14 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         return loss.item()
 
     def _log_odds(
-        self, network: Streams, patients: Array, batch_size: int, mirrored: bool = False
+        self, network: Streams, patients: Patients, batch_size: int, mirrored: bool = False
     ) -> Array:
         network.eval()
+        rows = range(len(patients))
         with torch.no_grad():
-            batches = (
-                patients[first : first + batch_size]
-                for first in range(0, len(patients), batch_size)
-            )
             odds = [
-                network.log_odds(load_batch(batch, self.streams).to(self._device), mirrored)
-                for batch in batches
+                network.log_odds(patients.batch(rows[first : first + batch_size]), mirrored)
+                for first in rows[::batch_size]
             ]
         return torch.cat(odds).cpu().numpy().astype(float)
 
@@ -160,7 +159,7 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         network: Streams,
         kept: Streams,
         optimiser: torch.optim.SGD,
-        patients: Array,
+        patients: Patients,
         y: Array,
         weights: Array,
         epoch: int,
@@ -175,7 +174,7 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
             self.step(
                 network,
                 optimiser,
-                load_batch(patients[rows], self.streams, augmenting),
+                patients.batch(rows, augmenting),
                 y[rows],
                 weights[y[rows]],
             )
@@ -190,7 +189,7 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
                 if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm3d):
                     module.reset_running_stats()
             for rows in batches[: max(1, _STATISTICS_PATIENTS // self.batch_size)]:
-                kept(load_batch(patients[rows], self.streams).to(self._device))
+                kept(patients.batch(rows).to(self._device))
         return float(np.mean(losses))
 
     def _checkpoint(self, *data: Any) -> Path | None:
@@ -204,19 +203,18 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         return Path(self.checkpoints) / f"{digest.hexdigest()[:32]}.npz"
 
     def _train(
-        self, patients: Array, y: Array, watched: Array, watched_y: Array, peeking: bool
+        self, patients: Patients, y: Array, watched: Patients, watched_y: Array, peeking: bool
     ) -> Self:
         if set(y) != {0, 1}:
             raise InputError("The network needs labels of 0 and 1, and both of them.")
         self.classes_ = np.array([0, 1])
-        self.shape_ = list(load_batch(patients[:1], self.streams).shape[1:])
+        self.shape_ = list(patients.one(0).shape[1:])
         weights = len(y) / (2 * np.bincount(y)) if self.balance else np.ones(2)
         self.offset_ = float(np.log(weights[0] / weights[1]))
         file, saved_at = (
-            self._checkpoint(patients, y, watched, watched_y, peeking),
+            self._checkpoint(patients.sources, y, watched.sources, watched_y, peeking),
             time.monotonic(),
         )
-        patients, watched = held_if_small(patients), held_if_small(watched)
         with self.session(self.shape_) as network:
             optimiser, kept, history, best = self.optimiser(network), deepcopy(network), [], {}
             if file and is_intact(file):
@@ -276,19 +274,23 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         return self
 
     def fit(self, X: Any, y: Any) -> Self:
-        patients, y, rng = as_patients(X), np.asarray(y, np.int64), np.random.default_rng(self.seed)
+        y = np.asarray(y, np.int64)
+        rng = np.random.default_rng(self.seed)
         aside = np.zeros(len(y), bool)
         for label in (0, 1):
             rows = rng.permutation(np.flatnonzero(y == label))
             aside[rows[: min(len(rows) - 1, max(1, round(_VALIDATION_SHARE * len(rows))))]] = True
-        return self._train(patients[~aside], y[~aside], patients[aside], y[aside], peeking=False)
+        training, watched = (
+            Patients(np.asarray(X)[rows], self.streams) for rows in (~aside, aside)
+        )
+        return self._train(training, y[~aside], watched, y[aside], peeking=False)
 
     def fit_peeking(self, X: Any, y: Any, X_test: Any, y_test: Any) -> Self:
         """Keep the epoch with the best F1 on the test set, as the authors' code does. This leaks."""
         return self._train(
-            as_patients(X),
+            Patients(X, self.streams),
             np.asarray(y, np.int64),
-            as_patients(X_test),
+            Patients(X_test, self.streams),
             np.asarray(y_test, np.int64),
             peeking=True,
         )
@@ -297,7 +299,9 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         with self.session(self.shape_) as network:
             _load(network, self.weights_)
             # One at a time, so that not even rounding depends on who else is scored.
-            return self._log_odds(network, as_patients(X), 1, self.augment) + self.offset_
+            return (
+                self._log_odds(network, Patients(X, self.streams), 1, self.augment) + self.offset_
+            )
 
     def predict_proba(self, X: Any) -> Array:
         positive = (1 + np.tanh(self.decision_function(X) / 2)) / 2
@@ -312,18 +316,17 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
 
         These are integrated gradients (Sundararajan, Taly and Yan 2017).
         """
-        patients = as_patients(X)
+        patients = Patients(X, self.streams)
+        at_once = max(1, self.batch_size // 4) if self.augment else self.batch_size  # four flips
+        shares = (torch.arange(steps) + 0.5) / steps
         with self.session(self.shape_) as network:
             _load(network, self.weights_)
             network.eval().requires_grad_(False)
-            for index in range(len(patients)):
-                volumes = load_batch(patients[index : index + 1], self.streams).to(self._device)
-                total = torch.zeros_like(volumes[0])
-                for shares in ((torch.arange(steps, device=self._device) + 0.5) / steps).split(
-                    self.batch_size
-                ):
-                    faded = (shares.view(-1, 1, 1, 1, 1) * volumes).requires_grad_()
-                    total += torch.autograd.grad(
-                        network.log_odds(faded, self.augment).sum(), faded
-                    )[0].sum(dim=0)
-                yield (total * volumes[0] / steps).cpu().numpy()
+            for patient in map(patients.one, range(len(patients))):
+                slopes = torch.zeros_like(patient.values)
+                for some in shares.split(at_once):
+                    faded = torch.outer(some, patient.values).requires_grad_()
+                    batch = joined([replace(patient, values=values) for values in faded])
+                    odds = network.log_odds(batch, self.augment).sum()
+                    slopes += torch.autograd.grad(odds, faded)[0].sum(dim=0)
+                yield replace(patient, values=slopes * patient.values / steps).dense()[0].numpy()

@@ -17,8 +17,8 @@ from ..data.geometry import blank_image, from_standard
 from ..data.images import nifti_bytes
 from ..models.cnn import StreamCNN
 from ..models.saving import from_state, to_state
-from ..models.streams import HELD_BYTES
 from ..models.tuning import grid_points, tuned, unwrap
+from ..models.voxels import HELD_BYTES
 from .cache import Entry
 from .cycles import entry_grid, measure_cycles, stored_masks
 from .evaluation import Evaluated, Model, inner_folds
@@ -144,7 +144,7 @@ def _network(
         ),
     )
     memory = voxels * (100 * max(settings.batch_size) + 160)  # activations, and the head's weights
-    memory += min(4 * voxels * len(files), HELD_BYTES)
+    memory += min(voxels * len(files), HELD_BYTES)
     inputs = pd.Series(files, dtype=object).to_frame("volumes")
     return Model(
         "topotxr",

@@ -115,7 +115,7 @@ class Cnn(Section):
     shuffles: Count = 2
     """At most this many label shuffles for the networks' `as_published` scores."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """`auto` is bfloat16 for large, dense inputs where the hardware has it."""
+    """`auto` is bfloat16 for large inputs where the hardware has it. Sparse ones stay float32."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` is CUDA where present."""
     threads: Count = 1
