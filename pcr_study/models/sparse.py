@@ -6,6 +6,7 @@
 __all__ = ['sparse_stream']
 
 # %% ../../nbs/lib/65_models/6542_sparse.ipynb #2715947b
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,20 +29,22 @@ def _reached(active: Mask) -> Mask:
     return reached
 
 
-def _fan_out(places: Array, halved: Sequence[int]) -> tuple[Array, Array, Array]:
-    """Each use of the (4, n) inputs by a convolution: which input, the (4, m) output, and the tap."""
-    sources = np.arange(places.shape[1])
-    outputs = places // [[1], [2], [2], [2]]
-    taps = np.zeros_like(sources)
-    for axis in (1, 2, 3):
-        # An even voxel is the middle of one patch. An odd one ends a patch, and begins the next.
-        is_odd = places[axis, sources] % 2
-        again = (is_odd == 1) & (outputs[axis] + 1 < halved[axis])
-        following = outputs[:, again]
-        following[axis] += 1
-        sources = np.append(sources, sources[again])
-        outputs = np.hstack([outputs, following])
-        taps = np.append(3 * taps + 1 + is_odd, 3 * taps[again])
+def _fan_out(places: Sequence[Array], halved: Sequence[int]) -> tuple[Array, Array, Array]:
+    """Each use that a convolution makes of the inputs at (batch, z, y, x) `places`.
+
+    Gives which input it is, the flat index of the output, and the tap from 0 to 26.
+    """
+    patient, z, y, x = places
+    sources = np.arange(len(patient), dtype=np.int32)
+    outputs = np.ravel_multi_index((patient, z // 2, y // 2, x // 2), halved).astype(np.int32)
+    # An even voxel is the middle of one patch. An odd one ends a patch, and begins the next.
+    taps = (13 + 9 * (z & 1) + 3 * (y & 1) + (x & 1)).astype(np.int8)
+    for axis, along in enumerate((z, y, x), 1):
+        begins_next = (along & 1).astype(bool) & (along < 2 * halved[axis] - 1)
+        again = np.flatnonzero(begins_next.take(sources))
+        sources = np.append(sources, sources.take(again))
+        outputs = np.append(outputs, outputs.take(again) + math.prod(halved[axis + 1 :]))
+        taps = np.append(taps, taps.take(again) - 2 * 3 ** (3 - axis))
     return sources, outputs, taps
 
 
@@ -109,13 +112,13 @@ def _first_patches(voxels: Voxels, index: int) -> tuple[_Layout, torch.Tensor]:
     patient, stream, *position = np.unravel_index(voxels.places, voxels.shape)
     own = np.flatnonzero(stream == index)
     halved = (voxels.shape[0], *((side + 1) // 2 for side in voxels.shape[2:]))
-    sources, outputs, taps = _fan_out(np.stack([patient, *position])[:, own], halved)
+    sources, outputs, taps = _fan_out([axis[own] for axis in (patient, *position)], halved)
     active = np.zeros(halved, bool)
-    active[tuple(outputs)] = True
+    active.put(outputs, True)
     layout = _layout(active)
-    slots = torch.from_numpy(layout.rows[tuple(outputs)].astype(int) * 27 + taps)
-    values = voxels.values[torch.from_numpy(own[sources])]
-    return layout, torch.zeros(len(layout.counts) * 27).index_put_((slots,), values)
+    slots = torch.from_numpy(layout.rows.take(outputs) * np.int64(27) + taps)
+    values = voxels.values.index_select(0, torch.from_numpy(own.take(sources)))
+    return layout, torch.zeros(len(layout.counts) * 27).scatter_(0, slots, values)
 
 
 def _next_patches(before: _Layout, values: torch.Tensor) -> tuple[_Layout, torch.Tensor]:

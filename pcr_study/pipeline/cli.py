@@ -8,7 +8,7 @@ __all__ = ['app', 'Cohort', 'Jobs', 'Overrides', 'import_', 'fetch', 'predict', 
 # %% ../../nbs/lib/90_pipeline/930_cli.ipynb #e723f847
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -99,21 +99,26 @@ def run(
     overrides: Overrides = None,
     jobs: Jobs = None,
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    dry: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Show the plan, its time and its disk space, and stop."),
+    ] = False,
 ) -> None:
     """Run every analysis that a cohort has data for."""
-    from pcr_study.pipeline.runner import run_study
+    from pcr_study.pipeline.runner import dry_run, run_study
 
-    report = run_study(
-        cohort,
-        out,
-        only=_names(only),
-        preset=preset,
-        overrides=overrides or (),
-        jobs=jobs,
-        scheduler=scheduler,
-        tell=typer.echo,
-    )
-    typer.echo(f"Report: {report}")
+    options: dict[str, Any] = {
+        "only": _names(only),
+        "preset": preset,
+        "overrides": overrides or (),
+        "jobs": jobs,
+        "scheduler": scheduler,
+        "tell": typer.echo,
+    }
+    if dry:
+        dry_run(cohort, out, **options)
+    else:
+        typer.echo(f"Report: {run_study(cohort, out, **options)}")
 
 
 @app.command()

@@ -30,7 +30,7 @@ from .records import record_flow
 from .regions import measure_regions, region_problems
 from .settings import Masking
 from .study import Study
-from .survey import largest_volume
+from .survey import largest_volume, survey
 from ..plots.cycles import Scene, previews, qc_figure
 from ..plots.style import stamp, to_png
 from ..topology.masking import CycleMasks, dilate, kept_count, placed_masks, scan_topology
@@ -92,7 +92,7 @@ def _measure_cycles(scans: Sequence[Scan], region: Entry, masking: Masking) -> d
     return {
         "summary": {
             "phase": phase,
-            "breast_cc": inside.sum() * spacing_of(image).prod() / 1000,
+            "breast_cc": region["cc"],
             "loops": len(diagrams[0]),
             "bubbles": len(diagrams[1]),
             "loop_share": loops.sum() / tissue.inside.sum(),
@@ -117,7 +117,12 @@ def _measure_cycles(scans: Sequence[Scan], region: Entry, masking: Masking) -> d
 def measure_cycles(study: Study) -> dict[str, Entry]:
     """For each patient with a baseline DCE scan: diagrams, and masks cropped to the breast."""
     if "cycles" not in study.memory:
-        raise_problems("Some breast regions cannot be used", region_problems(study))
+        unreadable = [
+            f"{who}, {problem}"
+            for who, entry in survey(study, "dce").items()
+            for problem in entry["problems"]
+        ]
+        raise_problems("Some DCE scans cannot be used", unreadable + region_problems(study))
         masking = study.settings.masking
         tasks = {
             who: (study.scans(who, "dce"), region, masking)

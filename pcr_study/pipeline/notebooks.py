@@ -24,7 +24,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
 from ..errors import InputError
-from .parallel import BATCH_VARIABLE
+from .countdown import Countdown
 from .results import writing
 
 _KILLED = (
@@ -36,6 +36,7 @@ class _OwnKernel(AsyncKernelManager):
     """Starts this interpreter, whichever kernels are registered, on sockets that are files."""
 
     folder = ""
+    countdown = Countdown(0, 0)
     was_stopped = False
 
     def __init__(self, **options: Any) -> None:
@@ -45,7 +46,7 @@ class _OwnKernel(AsyncKernelManager):
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         environment = os.environ | {
-            BATCH_VARIABLE: "1",
+            **self.countdown.environment(),
             "IPYTHONDIR": self.folder,
             "MPLBACKEND": "agg",
             "PYDEVD_DISABLE_FILE_VALIDATION": "1",
@@ -60,7 +61,9 @@ class _OwnKernel(AsyncKernelManager):
         await self.finish_shutdown(pollinterval=0.02)
 
 
-def run_notebook(name: str, out: Path, parameters: Mapping[str, Any]) -> Path:
+def run_notebook(
+    name: str, out: Path, parameters: Mapping[str, Any], countdown: Countdown | None = None
+) -> Path:
     """Execute a study notebook into the results folder, where it is kept even if it fails."""
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     # papermill reads braces in a path as a template, so it only sees a temporary folder.
@@ -73,7 +76,9 @@ def run_notebook(name: str, out: Path, parameters: Mapping[str, Any]) -> Path:
             request_save_on_cell_execute=False,
             autosave_cell_every=0,
         )
-        manager: Any = type("Kernel", (_OwnKernel,), {"folder": folder})
+        manager: Any = type(
+            "Kernel", (_OwnKernel,), {"folder": folder, "countdown": countdown or Countdown(0, 0)}
+        )
         try:
             execute(
                 notebook,

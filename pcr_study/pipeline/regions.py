@@ -54,19 +54,22 @@ def _find_region(
         mask, complaint = found.mask, found.complaint if found.problems else None
     except InputError as error:
         mask, complaint = np.zeros_like(upright_tumour), str(error)
-    return {"mask": mask, "tumour": upright_tumour, "complaint": complaint}
+    volume_cc = mask.sum() * spacing_of(image).prod() / 1000
+    return {"mask": mask, "cc": volume_cc, "tumour": upright_tumour, "complaint": complaint}
 
 # %% ../../nbs/lib/95_methods/950_regions.ipynb #4f338749
 def _scans_of(study: Study, patient: str) -> list[Scan]:
     return [scan for kind in _KINDS for scan in study.scans(patient, kind)]
 
 
-def measure_regions(study: Study, patients: Sequence[str] | None = None) -> dict[str, Entry]:
-    """Each region, in the standard orientation. By default, of all with a baseline DCE scan."""
+def measure_regions(study: Study) -> dict[str, Entry]:
+    """The region of each readable baseline DCE scan, in the standard orientation."""
+    surveyed = survey(study, "dce")
     sides = study.cohort.patients.reindex(columns=["laterality"])["laterality"].dropna()
     tasks = {
         who: (_scans_of(study, who), sides.get(who), study.settings.masking.region)
-        for who in (study.cohort.with_scans("dce") if patients is None else patients)
+        for who in study.cohort.with_scans("dce")
+        if not surveyed[who]["problems"]
     }
     memory = _BYTES_PER_VOXEL * largest_volume(study, "dce")
     return study.cache.map(_find_region, tasks, "Breast regions", memory=memory)
@@ -85,13 +88,7 @@ def _draw_region(scans: Sequence[Scan], region: Entry, patient: str, mark: str) 
 
 def region_problems(study: Study, *, draw: bool = True) -> list[str]:
     """The implausible regions among the readable scans. `draw` saves a picture of each."""
-    surveyed = survey(study, "dce")
-    readable = [who for who in study.cohort.with_scans("dce") if not surveyed[who]["problems"]]
-    doubted = {
-        who: region
-        for who, region in measure_regions(study, readable).items()
-        if region["complaint"]
-    }
+    doubted = {who: region for who, region in measure_regions(study).items() if region["complaint"]}
     advice = dict.fromkeys(doubted, "`run` draws it; mend the scan, or give a breast_mask.")
     if draw:
         tasks = {

@@ -67,6 +67,7 @@ def _survey_mri(scans: Sequence[Scan], visit: str, found: dict[str, Any]) -> Non
                 volumes = _read_volumes(kind, rows)
                 images[kind] = next(iter(volumes.values()))
                 found["voxels"] = max(found["voxels"], images[kind].GetNumberOfPixels())
+                found["values"] += len(volumes) * images[kind].GetNumberOfPixels()
                 found["volumes"][f"{kind} {visit}"] = list(volumes)
                 if kind != "ser":
                     found["digests"] += [
@@ -90,6 +91,7 @@ def _survey_rf(scans: Sequence[Scan], found: dict[str, Any]) -> None:
         with noting(found["problems"], "rf: "):
             rf = read_scan_rf(plane.rf)
             found["voxels"] = max(found["voxels"], rf.samples.size)
+            found["values"] += rf.samples.size
             found["digests"].append((_digest(rf.samples), "rf"))
             for outline in filter(None, (plane.core, plane.margin)):
                 with noting(found["problems"], f"{outline.kind}: "):
@@ -100,7 +102,7 @@ def _survey_rf(scans: Sequence[Scan], found: dict[str, Any]) -> None:
 
 def _survey(scans: Sequence[Scan], names: Sequence[str]) -> dict[str, Any]:
     """`names` only joins the cache key, since the messages quote the paths."""
-    found: dict[str, Any] = {"problems": [], "digests": [], "voxels": 0, "volumes": {}}
+    found: dict[str, Any] = {"problems": [], "digests": [], "voxels": 0, "values": 0, "volumes": {}}
     for visit in VISITS:
         _survey_mri(scans, visit, found)
     with noting(found["problems"], "rf: "):
