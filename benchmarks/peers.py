@@ -20,7 +20,8 @@ from pcr_study.dwi.decomposition import decompose
 from pcr_study.features.radiomics import extract_features
 from pcr_study.models.cnn import StreamCNN
 from pcr_study.models.tiny import LEARNING_RATE, PENALTY, fit_networks, network_probabilities
-from pcr_study.pipeline.networks import input_grid, main_masking, topotxr_models
+from pcr_study.models.voxels import Patients
+from pcr_study.pipeline.networks import topotxr_models
 from pcr_study.pipeline.opening import open_study
 from pcr_study.qus.calibration import Phantom, calibrate
 from pcr_study.qus.maps import parametric_maps
@@ -33,12 +34,11 @@ from pcr_study.topology.distances import sliced_summary
 RNG = np.random.default_rng(7)
 
 
-def step_seconds(volumes, precision, stock=False):
-    """A batch of two. `stock` uses torch's own convolution and layout."""
-    model, batch = (
-        StreamCNN(precision=precision, device="cpu"),
-        torch.from_numpy(np.stack([volumes] * 2)),
-    )
+def step_seconds(volumes, stock=False):
+    """A batch of two, in float32. `stock` is dense, with torch's own convolution and layout."""
+    model = StreamCNN(precision="float32", device="cpu")
+    batch = Patients(volumes[None], None).batch([0, 0])
+    batch = batch.dense() if stock else batch
     with model.session(volumes.shape) as network:
         for stream in network.streams if stock else ():
             for index in range(0, len(stream), 3):
@@ -59,18 +59,13 @@ def network():
         volumes = load_archive(topotxr_models(study)[0].inputs.iloc[0, 0], "volumes").astype(
             np.float32
         )
-        assert np.allclose(input_grid(study, main_masking(study))["spacing"], (0.78125, 0.78125, 2))
     padded = np.pad(volumes, [(0, 0), *((0, 256 - side) for side in volumes.shape[1:])])
-    stock, own = step_seconds(padded, "float32", stock=True), step_seconds(padded, "float32")
-    report(
-        "Training step on 256³, batch 2: torch's convolution; ours", f"{stock:.2f} s; {own:.2f} s"
-    )
-    for precision in ("auto", "float32", "bfloat16"):
-        time = step_seconds(volumes, precision)
-        title = (
-            f"The step at native resolution, {' × '.join(map(str, volumes.shape[1:]))}, {precision}"
-        )
-        report(title, f"{time:.2f} s: {stock / time:.1f} and {own / time:.1f} times faster")
+    paper = step_seconds(padded, stock=True)
+    report("Training step on 256³, batch 2, with torch's convolution", f"{paper:.2f} s")
+    shape = " × ".join(map(str, volumes.shape[1:]))
+    for title, stock in (("torch's convolution", True), ("the active voxels only", False)):
+        time = step_seconds(volumes, stock)
+        report(f"The step on {shape}, {title}", f"{time:.3f} s, {paper / time:.0f} times faster")
 
 
 def radiomics():

@@ -1,57 +1,54 @@
 """Do the methods find what was planted, and nothing in null cohorts? At the demo's settings."""
 
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from common import report
 
+from pcr_study.pipeline.comparison import method_models
 from pcr_study.pipeline.evaluation import evaluate
-from pcr_study.pipeline.networks import topotxr_models
 from pcr_study.pipeline.opening import open_study
-from pcr_study.pipeline.pddwi import pddwi_models
 from pcr_study.pipeline.simulation import simulate_cohort
 from pcr_study.stats.auc import auc, auc_difference
 
-METHODS = {
-    "dce": (topotxr_models, ["TopoTxR"]),
-    "dwi": (pddwi_models, ["PD-DWI T0-T2", "ADC 0-800 T0-T2"]),
+MODELS = {
+    "topotxr": ("dce", ["TopoTxR", "topology summaries"]),
+    "pddwi": ("dwi", ["PD-DWI T0-T2", "ADC 0-800 T0-T2"]),
 }
 
 
-def predictions(modality, patients, seed, effect):
-    models, names = METHODS[modality]
+def predictions(method, patients, seed, effect):
+    modality, names = MODELS[method]
     with TemporaryDirectory() as folder:
-        simulate_cohort(
-            Path(folder, "cohort"),
-            patients=patients,
-            seed=seed,
-            effect=effect,
-            modalities=[modality],
-        )
-        study = open_study(
-            Path(folder, "cohort"), Path(folder, "results"), overrides=["cnn.candidates=1"]
-        )
-        found = {model.name: model for model in models(study)}
+        cohort = Path(folder, "cohort")
+        simulate_cohort(cohort, patients=patients, seed=seed, effect=effect, modalities=[modality])
+        study = open_study(cohort, Path(folder, "results"))
+        found = {model.name: model for model in method_models(study, [method])}
         return [result.predictions for result in evaluate(study, [found[name] for name in names])]
 
 
-def main():
-    for effect in (1, 2):
-        report(
-            f"TopoTxR, 120 patients, effect {effect}",
-            f"{auc(predictions('dce', 120, 1, effect)[0])}",
-        )
-    decomposed, overall = predictions("dwi", 120, 1, 1)
-    report("PD-DWI; ADC 0-800, 120 patients, effect 1", f"{auc(decomposed)}; {auc(overall)}")
-    report("Their paired difference", f"{auc_difference(decomposed, overall)}")
-    for modality, (_, names) in METHODS.items():
-        nulls = [auc(predictions(modality, 60, seed, 0)[0]).value for seed in range(101, 111)]
-        report(
-            f"{names[0]}, ten null cohorts of 60",
-            f"mean {np.mean(nulls):.3f}, from {min(nulls):.2f} to {max(nulls):.2f}",
-        )
+def over_seeds(title, method, patients, seeds, effect):
+    aucs = [
+        [auc(table).value for table in predictions(method, patients, seed, effect)]
+        for seed in seeds
+    ]
+    for name, values in zip(MODELS[method][1], np.transpose(aucs), strict=True):
+        each = ", ".join(f"{value:.2f}" for value in values)
+        report(f"{name}, {title}", f"mean {values.mean():.3f}: {each}")
+
+
+def main(methods):
+    if "topotxr" in methods:
+        over_seeds("three cohorts of 180, effect 1", "topotxr", 180, (201, 202, 203), 1)
+    if "pddwi" in methods:
+        decomposed, overall = predictions("pddwi", 120, 1, 1)
+        report("PD-DWI; ADC 0-800, 120 patients, effect 1", f"{auc(decomposed)}; {auc(overall)}")
+        report("Their paired difference", f"{auc_difference(decomposed, overall)}")
+    for method in methods:
+        over_seeds("ten null cohorts of 60", method, 60, range(101, 111), 0)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or list(MODELS))

@@ -4,7 +4,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-ALL = ["topology", "peers", "validity", "recovery", "scale", "faults", "demo"]
+ALL = [
+    "topology",
+    "stability",
+    "peers",
+    "validity",
+    "recovery",
+    "hour",
+    "forecast",
+    "scale",
+    "faults",
+    "demo",
+]
 
 for name in sys.argv[1:] or ALL:
     print(f"\n## {name}\n\n| Measure | Value |\n|---|---|", flush=True)

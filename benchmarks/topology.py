@@ -59,18 +59,19 @@ def main():
             f"{time:.1f} s, {memory:.0f} extra bytes a voxel",
         )
 
-    gland, tumour = (to_array(read_mask(series(number), image)) > 0 for number in (32001, 32100))
-    masks, literal = cycle_masks(image), cycle_masks(image, region="whole", noise_floor=0)
-    base = gland[masks.breast].mean()
+    bright, tumour = (to_array(read_mask(series(number), image)) > 0 for number in (32001, 32100))
+    masks = cycle_masks(image)
+    literal = cycle_masks(image, region="whole", standardise=False, floor=0)
+    base = bright[masks.breast].mean()
     report(
-        "Fibroglandular tissue; tumour, inside the breast region",
-        f"{masks.breast[gland].mean():.1%}; {masks.breast[tumour].mean():.1%}",
+        "Bright tissue; tumour, inside the breast region",
+        f"{masks.breast[bright].mean():.1%}; {masks.breast[tumour].mean():.1%}",
     )
     enrichment = [
-        gland[loops].mean() / base for loops in (masks.loops, literal.loops & masks.breast)
+        bright[loops].mean() / base for loops in (masks.loops, literal.loops & masks.breast)
     ]
     report(
-        "Loops' enrichment in fibroglandular tissue: default; literal",
+        "Loops' enrichment in bright tissue: default; literal",
         "{:.1f}; {:.1f}".format(*enrichment),
     )
 

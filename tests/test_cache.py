@@ -83,7 +83,7 @@ def test_a_setting_recomputes_only_what_depends_on_it(tmp_path):
         True,
         False,
     ]
-    assert not set(files("masking.noise_floor=4")) & set(plain)
+    assert not set(files("masking.floor=0.1")) & set(plain)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_tables(tmp_path, command):

@@ -5,6 +5,10 @@ import pandas as pd
 import SimpleITK as sitk
 from dicom_writer import write_series
 
+from pcr_study.data.geometry import to_array, to_image
+from pcr_study.data.images import read_volumes
+from pcr_study.pipeline.check import check_cohort
+from pcr_study.pipeline.runner import dry_run
 from pcr_study.pipeline.simulation import simulate_cohort
 
 
@@ -66,3 +70,31 @@ def test_mistakes_are_one_message_and_no_folder_is_taken_over(tmp_path, command)
     )
     assert "--only takes" in command(*run, tmp_path / "out", "--only", "mri", code=2)
     assert "not empty" in command("simulate", tmp_path / "cohort", code=2)
+
+
+def test_an_implausible_region_stops_the_run_with_a_picture(tmp_path, command):
+    cohort = tmp_path / "cohort"
+    simulate_cohort(cohort, patients=3, modalities=["dce"], jobs=1)
+    path = cohort / "scans/SIM0-0002/dce.nii.gz"
+    rng = np.random.default_rng(0)
+    noise = [
+        to_image(rng.rayleigh(size=to_array(phase).shape), phase) for phase in read_volumes(path)
+    ]
+    sitk.WriteImage(sitk.JoinSeries(noise), path)
+    problems, _ = check_cohort(cohort, jobs=1)
+    assert len(problems) == 1 and "SIM0-0002" in problems[0] and "implausible" in problems[0]
+    message = command("run", cohort, "--out", tmp_path / "out", "--jobs", 1, code=2)
+    picture = tmp_path / "out/patients/SIM0-0002/qc_dce.png"
+    assert str(picture) in message and "SIM0-0001" not in message
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_dry_run_counts_every_fit_and_writes_nothing(tmp_path, command):
+    simulate_cohort(tmp_path / "cohort", patients=15, modalities=["dce"], jobs=1)
+    arguments = tmp_path / "cohort", tmp_path / "out"
+    message = command("run", arguments[0], "--out", arguments[1], "--dry-run", "--jobs", 1)
+    # In 3 folds: two networks, seven ablations, and two audits on real and on shuffled labels.
+    assert "39 networks" in message and "3 more fits" in message and "MB of disk" in message
+    plain, paper = (dry_run(*arguments, preset=preset, jobs=1) for preset in (None, "paper"))
+    assert paper.seconds["12_cnn_training"] > 100 * plain.seconds["12_cnn_training"]
+    assert not (tmp_path / "out").exists()

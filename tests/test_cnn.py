@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ import torch
 from pcr_study.models.cnn import StreamCNN
 from pcr_study.models.saving import from_state, to_state
 from pcr_study.models.streams import Streams
+from pcr_study.models.voxels import Patients
 
 Y = np.arange(21) % 2
 X = np.random.default_rng(0).random((21, 2, 12, 14, 16), np.float32) + Y.reshape(-1, 1, 1, 1, 1)
@@ -24,6 +27,34 @@ def test_streams_equal_plain_convolutions():
             )
         outputs.append(values.flatten(1))
     assert torch.allclose(network(volumes), network.head(torch.cat(outputs, 1)), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_sparse_training_has_the_dense_gradients_and_statistics(seed):
+    rng = np.random.default_rng(seed)
+    shape = (2, *rng.integers(1, 70, 3))
+    volumes = rng.normal(size=(6, *shape)) * (rng.random((6, *shape)) < 0.02)
+    volumes[0] = 0  # a patient without cycles
+    voxels = Patients(volumes, None).batch(range(6))
+    torch.manual_seed(seed)
+    sparse = Streams(shape, 0)
+    dense = deepcopy(sparse)
+    weights = torch.randn(6, 2)
+    for network, batch in ((sparse, voxels), (dense, voxels.dense())):
+        (network(batch) * weights).sum().backward()
+    for ours, theirs in zip(sparse.parameters(), dense.parameters(), strict=True):
+        assert (ours.grad - theirs.grad).norm() <= 0.03 * theirs.grad.norm() + 1e-4
+    for ours, theirs in zip(sparse.buffers(), dense.buffers(), strict=True):
+        assert torch.allclose(ours, theirs, atol=1e-4, rtol=1e-3)
+
+
+def test_attributions_of_sparse_inputs_add_up_to_the_log_odds():
+    sparse = X * (np.random.default_rng(1).random(X.shape) < 0.03)
+    model = StreamCNN(epochs=3).fit(sparse, Y)
+    (parts,) = model.attributions(sparse[1:2], steps=128)
+    empty, full = model.decision_function(np.stack([0 * sparse[1], sparse[1]]))
+    assert parts.sum() == pytest.approx(full - empty, rel=0.1)
+    assert not parts[sparse[1] == 0].any()
 
 
 def test_files_and_arrays_and_saved_states_agree(tmp_path):

@@ -1,13 +1,17 @@
 """What a release stored must open in every later one. The files in formats/ are never regenerated."""
 
+import shutil
+
 import pandas as pd
 import pytest
 from conftest import ROOT
 
 from pcr_study.models.saving import from_state
 from pcr_study.models.streams import Streams
+from pcr_study.pipeline.configuration import read_settings
 from pcr_study.pipeline.predicting import predict
-from pcr_study.storage import load_archive
+from pcr_study.pipeline.scoring import load_models, outdated_models
+from pcr_study.storage import load_archive, save_archive
 
 VERSIONS = sorted(ROOT.glob("tests/formats/*"))
 
@@ -28,3 +32,54 @@ def test_stored_estimators_predict_as_they_did(stored):
     # A network's weights are megabytes, so only their names and shapes are kept.
     weights = Streams((2, 40, 40, 40), 0).state_dict()
     assert {name: list(tensor.shape) for name, tensor in weights.items()} == saved["network"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "floor", "standardise"),
+    [
+        ("noise_floor = 3.0", 0.08, True),
+        ("noise_floor = 6", 0.16, True),
+        ("noise_floor = 0", 0, True),
+        ("noise_floor = 0\nregion = 'whole'", 0, False),
+    ],
+)
+def test_a_stored_noise_floor_keeps_its_strictness(tmp_path, stored, floor, standardise):
+    (tmp_path / "study.toml").write_text(f"[masking]\n{stored}")
+    masking = read_settings(tmp_path).masking
+    assert (masking.floor, masking.standardise) == (floor, standardise)
+    assert read_settings(tmp_path, overrides=["masking.floor=0.5"]).masking.floor == 0.5
+    assert read_settings(tmp_path, "paper", ["masking.noise_floor=3"]).masking.floor == 0.08
+
+
+@pytest.mark.parametrize(
+    ("masking", "outdated"),
+    [
+        ({}, {"topotxr/TopoTxR", "fusion/all methods"}),
+        ({"region": "whole", "noise_floor": 0}, set()),
+    ],
+)
+def test_a_first_network_is_outdated_unless_it_was_literal(tmp_path, masking, outdated):
+    shutil.copytree(VERSIONS[0] / "results", tmp_path, dirs_exist_ok=True)
+    saved = load_archive(tmp_path / "models/clinical_pcr_receptors.npz")
+    saved["settings"]["masking"] |= masking
+    stack = {"method": "fusion", "model": "all methods", "columns": ["topotxr/TopoTxR"]}
+    save_archive(tmp_path / "models/a.npz", saved | stack)
+    save_archive(tmp_path / "models/b.npz", saved | {"method": "topotxr", "model": "TopoTxR"})
+    assert outdated_models(load_models(tmp_path)).keys() == outdated
+
+
+def test_the_first_release_s_models_predict_as_they_did_or_say_why_not(data, tmp_path):
+    stored = data.parent / "formats/1"
+    if not stored.is_dir():
+        pytest.skip("the first release's imaging models are not beside the public data")
+    keys = ["patient_id", "method", "model", "outcome"]
+    scored = predict(stored / "results", stored / "cohort", tmp_path, jobs=1).set_index(keys)
+    expected = pd.read_csv(stored / "predictions.csv").set_index(keys)["probability"]
+    moved = scored.query("model in ['TopoTxR', 'topotxr + receptors', 'all methods']")
+    assert len(moved) == 6 and moved["probability"].isna().all()
+    assert moved["note"].str.contains("train it again").all()
+    errors = (scored["probability"] - expected).drop(moved.index).abs()
+    assert errors.notna().all()
+    worst = errors.groupby("method").max()
+    assert worst[["clinical", "pddwi"]].max() < 1e-12
+    assert worst.max() < 1e-5, "ultrasound is in float32, which rounds by the processor"

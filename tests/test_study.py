@@ -25,6 +25,7 @@ from pcr_study.pipeline.predicting import predict
 from pcr_study.pipeline.scoring import as_trained, load_models
 from pcr_study.pipeline.simulation import simulate_cohort
 from pcr_study.storage import load_archive, save_archive
+from pcr_study.topology.masking import cycle_masks
 
 AWKWARD = ["../../escape", "<script>alert(1)</script>", "=1+1", r"Zoë \input{x} $5_%"]
 SMALL = [
@@ -70,7 +71,8 @@ def home(tmp_path_factory, command):
         cohort / "features/<i>$a_b$.csv", index=False
     )
     before = checksums(cohort)
-    command("run", cohort, "--out", home / "results", *OPTIONS)
+    told = command("run", cohort, "--out", home / "results", *OPTIONS)
+    assert "In all, about" in told and re.search(r"\[13/13\] 42_methods; about .* left", told)
     assert checksums(cohort) == before
     return home
 
@@ -138,6 +140,22 @@ def test_masks_overlay_the_scan(home):
     breast, loops, bubbles, driving = (to_array(image) != 0 for image in images.values())
     assert to_array(scan)[loops].mean() > 2 * np.median(to_array(scan)[breast])
     assert driving.any() and (loops | bubbles)[driving].all()
+
+
+def test_the_pipeline_and_cycle_masks_give_the_same_masks(home):
+    folder = home / "cohort/scans/SIM0-0007"
+    before, after, _ = read_volumes(folder / "dce.nii.gz")
+    masks = cycle_masks(after, before=before, tumour=sitk.ReadImage(folder / "tumour.nii.gz"))
+    for name in ("breast", "loops", "bubbles"):
+        saved = sitk.ReadImage(home / f"results/patients/SIM0-0007/{name}.nii.gz")
+        assert np.array_equal(to_array(saved), getattr(masks, name))
+
+
+def test_the_summaries_stand_beside_the_network_and_are_saved(home):
+    for table in ("gains", "main_metrics", "topotxr_table1", "final_models"):
+        assert "topology summaries" in (home / f"results/tables/{table}.csv").read_text()
+    stacks = {saved["model"]: saved["columns"] for saved in load_models(home / "results")}
+    assert stacks["topotxr + receptors"] == ["topotxr/TopoTxR", "clinical/receptors"]
 
 
 def test_users_text_stays_text_and_inside(home):

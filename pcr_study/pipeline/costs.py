@@ -15,8 +15,8 @@ from ..data.outcomes import OUTCOMES, outcome_labels
 from .evaluation import needed_per_class, shared_folds
 from .study import Study
 
-_NOTEBOOK_SECONDS = 4.0  # a kernel, its imports and its workers
-_FIGURE_SECONDS = 1.0
+_NOTEBOOK_SECONDS = 2.5  # a kernel, its imports and its workers
+_FIGURE_SECONDS = 0.7
 _FIGURE_BYTES = 0.4e6  # as PNG and PDF, in the notebook and in the report
 _PAPER_VOXELS = 256**3
 

@@ -116,14 +116,15 @@ def _measure_cycles(scans: Sequence[Scan], region: Entry, masking: Masking) -> d
 
 def measure_cycles(study: Study) -> dict[str, Entry]:
     """For each patient with a baseline DCE scan: diagrams, and masks cropped to the breast."""
-    if "cycles" not in study.memory:
+    masking = study.settings.masking
+    key = f"cycles {masking}"
+    if key not in study.memory:
         unreadable = [
             f"{who}, {problem}"
             for who, entry in survey(study, "dce").items()
             for problem in entry["problems"]
         ]
         raise_problems("Some DCE scans cannot be used", unreadable + region_problems(study))
-        masking = study.settings.masking
         tasks = {
             who: (study.scans(who, "dce"), region, masking)
             for who, region in measure_regions(study).items()
@@ -132,10 +133,10 @@ def measure_cycles(study: Study) -> dict[str, Entry]:
         memory = _BYTES_PER_VOXEL * voxels
         if masking.standardise:
             memory = _SCAN_BYTES_PER_VOXEL * voxels + _BYTES_PER_VOXEL * _STANDARD_VOXELS
-        study.memory["cycles"] = study.cache.map(
+        study.memory[key] = study.cache.map(
             _measure_cycles, tasks, "Persistent homology", memory=memory
         )
-    return dict(study.memory["cycles"])
+    return dict(study.memory[key])
 
 # %% ../../nbs/lib/95_methods/951_cycles.ipynb #fe608fac
 def stored_masks(entry: Entry, kept: float, dilation: int) -> list[Mask]:

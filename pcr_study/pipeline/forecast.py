@@ -30,7 +30,7 @@ from .survey import survey
 
 _COSTS = {"clinical": clinical_cost, "topotxr": topotxr_cost, "pddwi": pddwi_cost, "qus": qus_cost}
 _SAMPLED = 3  # patients of each modality
-_REFERENCE_PROBE_SECONDS = 0.04
+_REFERENCE_PROBE_SECONDS = 0.048
 
 # %% ../../nbs/lib/90_pipeline/9222_forecast.ipynb #9c5bf613
 def _probe_seconds() -> float:

@@ -22,10 +22,11 @@ from pcr_study.topology.outline import (
     first_depth,
     largest_parts,
 )
-from .resampling import by_area, interpolated
+from .resampling import LARGEST_VIEW_MM, by_area, interpolated
 from ..types import Array, Mask
 
-_VIEW_MM = (40.0, 1000.0)  # the least depth that holds a breast, and more than any scanner's bore
+_LEAST_DEPTH_MM = 40.0  # of a view that holds a breast
+_PATCH_MM = 60.0  # a view that is lower and narrower than this was cut from within a breast
 _SKIN_MM = 5.0  # the skin, and the blur by which the outline stands off it
 _THINNEST_MM = 12.0  # a breast stands out by more than this; the fat on the chest does not
 _BREASTS_APART_MM = 90.0  # the least distance between the middles of two breasts
@@ -67,8 +68,8 @@ def _depth_inside(body: Mask, wall: Array) -> Array:
 
 def _without_sheets(inside: Array) -> Array:
     """Cut off what is thin, such as the fat on the chest. In a thin breast, less counts as thin."""
-    radius = min(_THINNEST_MM / 2, inside.max() / 3)
-    from_thick = ndimage.distance_transform_edt(inside < radius) * GRID_MM
+    radius = min(_THINNEST_MM, inside.max() / 2)
+    from_thick = ndimage.distance_transform_edt(~largest_parts(inside >= radius)) * GRID_MM
     return np.minimum(inside, 2 * radius - from_thick)
 
 # %% ../../nbs/lib/20_topology/209_breast.ipynb #5c01634f
@@ -130,9 +131,14 @@ def _outline_problems(coarse: Array, outline: Outline, tumour: Mask) -> list[str
     return problems
 
 # %% ../../nbs/lib/20_topology/209_breast.ipynb #af5f7944
+def _is_patch(volume: Array, spacing: Array) -> bool:
+    height, _, width = np.multiply(volume.shape, spacing)
+    return bool(max(height, width) < _PATCH_MM)
+
+
 def _coarsened(volume: Array, spacing: Array) -> Array:
     extent = np.multiply(volume.shape, spacing)
-    if extent[1] < _VIEW_MM[0] or extent.max() > _VIEW_MM[1] or extent.min() < 2 * GRID_MM:
+    if extent[1] < _LEAST_DEPTH_MM or extent.max() > LARGEST_VIEW_MM or extent.min() < 2 * GRID_MM:
         size = " × ".join(f"{length:.0f}" for length in extent)
         raise InputError(f"A field of view of {size} mm cannot hold a breast; check the spacing.")
     return by_area(volume, np.round(extent / GRID_MM).astype(int))
@@ -145,6 +151,8 @@ def find_breast(volume: Array, spacing: Array, tumour: Mask, laterality: str | N
     the one that `laterality` ("left" or "right") or the tumour points to, or else both.
     """
     coarse = _coarsened(volume, spacing)
+    if _is_patch(volume, spacing):
+        return Region(np.ones(volume.shape, bool), [])
     coarse_tumour = by_area(tumour, coarse.shape) > 0
     outline = find_outline(coarse)
     if not _stands_out(outline):
@@ -155,6 +163,8 @@ def find_breast(volume: Array, spacing: Array, tumour: Mask, laterality: str | N
     inside = _without_sheets(_depth_inside(outline.body, chest_wall(outline, coarse_tumour)))
     kept, problems = _choose_side(inside > 0, coarse_tumour, laterality)
     problems += _content_problems(coarse, kept) + _outline_problems(coarse, outline, coarse_tumour)
+    if coarse_tumour.any() and inside[coarse_tumour].max() < -_THINNEST_MM:
+        problems.append("the tumour lies far from it")
     # Interpolating the signed distance gives a smooth outline on the scan's own grid.
     inside = np.where(kept, inside, -np.abs(inside))
     return Region((interpolated(inside, volume.shape) > 0) | tumour, problems)
@@ -162,8 +172,8 @@ def find_breast(volume: Array, spacing: Array, tumour: Mask, laterality: str | N
 
 def check_breast(volume: Array, spacing: Array, tumour: Mask, given: Mask) -> Region:
     """A user's region, with the tumour added."""
-    extent = np.multiply(volume.shape, spacing)
-    if extent[1] < _VIEW_MM[0]:  # a crop from within the breast has no air to compare it with
+    is_slab = volume.shape[1] * spacing[1] < _LEAST_DEPTH_MM
+    if is_slab or _is_patch(volume, spacing):  # it has no outline to compare the region with
         return Region(given | tumour, [])
     coarse = _coarsened(volume, spacing)
     region = by_area(given, coarse.shape) > 0.5

@@ -159,6 +159,10 @@ def chest_wall(outline: Outline, tumour: Mask) -> Array:
     central = seen & (heights >= heights[seen].max() / 2)
     chosen = np.abs(_OFFSETS_MM - offsets[..., None]).argmin(axis=-1, keepdims=True)
     evidence = -np.take_along_axis(costs, chosen, axis=-1)[central].mean()
-    if slope >= _STEEP and evidence < _LEAST_EVIDENCE and _is_filled_to_the_back(outline, central):
+    wall = torso + offsets / GRID_MM
+    is_weak = slope >= _STEEP and evidence < _LEAST_EVIDENCE
+    # With so little behind it, an edge may as well be the front of the gland.
+    is_unproven = np.median(length - wall[central]) < 2 * _LAYER
+    if is_unproven or (is_weak and _is_filled_to_the_back(outline, central)):
         return no_wall
-    return torso + offsets / GRID_MM
+    return wall

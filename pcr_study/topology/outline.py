@@ -95,9 +95,18 @@ def _visible_air(solid: Mask) -> Mask:
     return air
 
 
-def _outline_at(signal: Array, level: float) -> Outline:
+def _glare(signal: Array, level: float) -> Array:
+    """The signal that the brightest tissue nearby can cast into the air."""
     nearby = ndimage.maximum_filter(signal, _GLARE_SIDE)
-    solid = largest_parts(signal > np.maximum(level, nearby + np.log(_GLARE_SHARE)))
+    tissue = signal > level
+    skin = nearby[tissue & (tissue.cumsum(axis=1) == 1)]
+    # A tumour just beneath the skin is far brighter than skin, and must not erase it.
+    bright_skin = np.percentile(skin, 75) if skin.size else 0
+    return np.minimum(nearby, bright_skin) + np.log(_GLARE_SHARE)
+
+
+def _outline_at(signal: Array, level: float) -> Outline:
+    solid = largest_parts(signal > np.maximum(level, _glare(signal, level)))
     # Closing mends rays that slipped through the skin, and opening drops the shadows of specks.
     padded = np.pad(~_visible_air(solid), 3, "edge")
     smoothed = ndimage.binary_opening(ndimage.binary_closing(padded), iterations=2)

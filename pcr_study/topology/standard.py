@@ -6,24 +6,27 @@
 __all__ = ['SPACING_MM', 'BLUR_MM', 'Grid', 'grid_over', 'blurred_onto', 'shading', 'Tissue', 'standardised', 'as_scanned']
 
 # %% ../../nbs/lib/20_topology/210_standard.ipynb #8bf523c7
-import math
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from ..data.geometry import bounding_box
 from ..errors import InputError
-from .resampling import along_axes, blur_weights, centres, nearest_links
+from pcr_study.topology.resampling import (
+    LARGEST_VIEW_MM,
+    along_axes,
+    blur_weights,
+    centres,
+    nearest_links,
+)
 from ..types import Array, Mask
 
 SPACING_MM = 1.0  # finer than the blur, or the grid itself would make and break loops
 BLUR_MM = 1.4  # a Gaussian's σ, or 3.3 mm at half height: a little over the usual thickest slices
-_CONTRAST_PERCENTILES = (10, 95)  # of the breast: fat, and gland; higher ones follow the tumour
+_DARK_PERCENTILE = 10  # of the region; even a dense breast has this much fat
+_BRIGHT_PERCENTILE = 95  # of its core: gland, where higher ones would follow the tumour
 _FAINTEST_SHARE = 0.02  # of a blurred voxel; with less of it in the region, it is outside
 _RIM_MM = 10.0  # the σ of a blur that tells the middle of a region from its rim
-_SHADING_STEP = 3  # voxels between the samples from which shading is fitted
-_SMOOTH_SLOPE = 0.002  # log ratio a millimetre; smaller misfits count as this, for a stable fit
 
 # %% ../../nbs/lib/20_topology/210_standard.ipynb #002620a1
 @dataclass(frozen=True, eq=False)
@@ -76,33 +79,14 @@ def blurred_onto(volume: Array, spacing: Array, grid: Grid) -> Array:
 
 # %% ../../nbs/lib/20_topology/210_standard.ipynb #6da0caba
 def shading(volume: Array, region: Mask) -> Array:
-    """The coil's gain on a volume with the common spacing; about 1 in the middle of its box."""
-    axes = np.ix_(*(centres(side, SPACING_MM).astype(np.float32) for side in volume.shape))
-    terms = [term for order in (1, 2) for term in combinations_with_replacement(range(3), order)]
-    sampled = (slice(None, None, _SHADING_STEP),) * 3
-    used = region[sampled] & (volume[sampled] > 0)
-    if min(used.shape) < 2 or used.sum() < 100 * len(terms):
+    """The coil's gain on a volume with the common spacing; 1 in the middle of its box."""
+    used = region & (volume > 0)
+    if min(volume.shape) < 2 or not used.any():
         return np.ones_like(volume)
-
-    def slopes(values: Array) -> Array:
-        gradients = np.gradient(values, _SHADING_STEP * SPACING_MM)
-        return np.concatenate([gradient[used] for gradient in gradients])
-
-    def product(factors: tuple[int, ...]) -> Array:
-        return np.broadcast_to(math.prod(axes[axis] for axis in factors), volume.shape)
-
-    design = np.column_stack([slopes(product(factors)[sampled]) for factors in terms]).astype(float)
-    target = slopes(np.log(np.maximum(volume[sampled], volume[sampled][used].min())))
-    fit = np.zeros(len(terms))
-    for _ in range(30):  # reweighted least squares
-        weighted = design.T / np.maximum(np.abs(target - design @ fit), _SMOOTH_SLOPE)
-        fit = np.linalg.lstsq(weighted @ design, weighted @ target)[0]
-    return np.exp(
-        sum(
-            np.float32(weight) * product(factors)
-            for weight, factors in zip(fit, terms, strict=True)
-        )
-    )
+    log_signal = np.log(np.maximum(volume, volume[used].min()))
+    z, y, x = np.ix_(*(centres(side, 1) for side in volume.shape))
+    up, back, across = (np.median(slopes[used]) for slopes in np.gradient(log_signal))
+    return np.exp(up * z + back * y + across * x, dtype=np.float32)
 
 # %% ../../nbs/lib/20_topology/210_standard.ipynb #e2572231
 @dataclass(frozen=True, eq=False)
@@ -125,6 +109,8 @@ def _core(inside: Mask, grid: Grid) -> Mask:
 
 def standardised(volume: Array, spacing: Array, region: Mask) -> Tissue:
     """The region at the common resolution and spacing. The unit is its tissue contrast."""
+    if (extent := np.multiply(volume.shape, spacing).max()) > LARGEST_VIEW_MM:
+        raise InputError(f"A field of view of {extent:.0f} mm is no scanner's; check the spacing.")
     step = np.full(3, SPACING_MM)
     grid = grid_over(region, spacing, step)
     share = blurred_onto(region, spacing, grid)
@@ -132,7 +118,8 @@ def standardised(volume: Array, spacing: Array, region: Mask) -> Tissue:
     signal = blurred_onto(volume * region, spacing, grid) / np.maximum(share, _FAINTEST_SHARE)
     core = _core(inside, grid)
     signal /= shading(signal, core)
-    dark, bright = np.percentile(signal[core], _CONTRAST_PERCENTILES)
+    dark = np.percentile(signal[inside], _DARK_PERCENTILE)
+    bright = np.percentile(signal[core], _BRIGHT_PERCENTILE)
     if bright <= dark:
         raise InputError("The scan has no contrast within the breast region.")
     faded = np.where(share > _FAINTEST_SHARE, np.maximum(signal - dark, 0) * share, 0)
