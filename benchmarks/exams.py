@@ -44,11 +44,11 @@ def read_exam(name):
 
 def depth_below_air(before):
     """Millimetres inside Duke 153's body, by a threshold that was read off that one scan."""
-    body = ndimage.gaussian_filter(to_array(before).astype(np.float32), 1) > 30
-    body[:, 200:] = True  # the chest, where dark lung is not the air in question
-    body = ndimage.binary_fill_holes(body, axes=(1, 2))[:, :220]
+    body = ndimage.gaussian_filter(to_array(before).astype(np.float32), 1) > 40
+    body[:, 260:] = True  # the chest, where dark lung is not the air in question
+    body = ndimage.binary_fill_holes(body, axes=(1, 2))[:, :280]
     depth = np.full(before.GetSize()[::-1], np.inf, np.float32)
-    depth[:, :220] = ndimage.distance_transform_edt(body, sampling=spacing_of(before))
+    depth[:, :280] = ndimage.distance_transform_edt(body, sampling=spacing_of(before))
     return depth
 
 

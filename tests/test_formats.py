@@ -37,8 +37,8 @@ def test_stored_estimators_predict_as_they_did(stored):
 @pytest.mark.parametrize(
     ("stored", "floor", "standardise"),
     [
-        ("noise_floor = 3.0", 0.08, True),
-        ("noise_floor = 6", 0.16, True),
+        ("noise_floor = 3.0", 0.04, True),
+        ("noise_floor = 6", 0.08, True),
         ("noise_floor = 0", 0, True),
         ("noise_floor = 0\nregion = 'whole'", 0, False),
     ],
@@ -48,7 +48,7 @@ def test_a_stored_noise_floor_keeps_its_strictness(tmp_path, stored, floor, stan
     masking = read_settings(tmp_path).masking
     assert (masking.floor, masking.standardise) == (floor, standardise)
     assert read_settings(tmp_path, overrides=["masking.floor=0.5"]).masking.floor == 0.5
-    assert read_settings(tmp_path, "paper", ["masking.noise_floor=3"]).masking.floor == 0.08
+    assert read_settings(tmp_path, "paper", ["masking.noise_floor=3"]).masking.floor == 0.04
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ class Masking(Section):
     """Where cycles are sought: the breast, or the whole field of view."""
     standardise: bool = True
     """Seek them at one resolution, on voxels of 1 mm, and without the coil's shading."""
-    floor: float = Field(default=0.08, ge=0)
+    floor: float = Field(default=0.04, ge=0)
     """Pairs that persist for less than this share of the tissue contrast are dropped."""
     kept: Share = 0.3
     """The share of the remaining pairs that is drawn."""

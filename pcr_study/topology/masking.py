@@ -21,7 +21,7 @@ from .persistence import Persistence, persistence
 from .standard import Tissue, as_scanned, standardised
 from ..types import Array, Mask
 
-FLOOR = 0.08  # of the tissue contrast; above what blurred noise reaches in a clinical scan
+FLOOR = 0.04  # of the tissue contrast; above what blurred noise reaches in a clinical scan
 
 # %% ../../nbs/lib/20_topology/211_masking.ipynb #345ba1d0
 def _upright(image: sitk.Image) -> tuple[Array, Array]:

@@ -24,7 +24,7 @@ from ..types import Array, Mask
 SPACING_MM = 1.0  # finer than the blur, or the grid itself would make and break loops
 BLUR_MM = 1.4  # a Gaussian's σ, or 3.3 mm at half height: a little over the usual thickest slices
 _DARK_PERCENTILE = 10  # of the region; even a dense breast has this much fat
-_BRIGHT_PERCENTILE = 95  # of its core: gland, where higher ones would follow the tumour
+_BRIGHT_PERCENTILE = 90  # of its core; the mean above it is steadier than any one percentile
 _FAINTEST_SHARE = 0.02  # of a blurred voxel; with less of it in the region, it is outside
 _RIM_MM = 10.0  # the σ of a blur that tells the middle of a region from its rim
 
@@ -119,7 +119,8 @@ def standardised(volume: Array, spacing: Array, region: Mask) -> Tissue:
     core = _core(inside, grid)
     signal /= shading(signal, core)
     dark = np.percentile(signal[inside], _DARK_PERCENTILE)
-    bright = np.percentile(signal[core], _BRIGHT_PERCENTILE)
+    central = signal[core]
+    bright = central[central >= np.percentile(central, _BRIGHT_PERCENTILE)].mean()
     if bright <= dark:
         raise InputError("The scan has no contrast within the breast region.")
     faded = np.where(share > _FAINTEST_SHARE, np.maximum(signal - dark, 0) * share, 0)

@@ -11,7 +11,7 @@ from gudhi.representations import BettiCurve
 
 from ..types import Array
 
-_PERSISTENCES = (0.15, 0.3, 0.6)  # from twice the floor, in doublings
+_PERSISTENCES = (0.15, 0.3, 0.6)  # faint, clear and strong cycles
 _BRIGHTNESSES = np.array([1.5, 1.0, 0.75, 0.5, 0.35, 0.2, 0.1])  # from tumour down to fat
 
 # %% ../../nbs/lib/20_topology/214_summaries.ipynb #9fe3a61c
