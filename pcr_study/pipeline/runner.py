@@ -124,9 +124,8 @@ def _announce(study: Study, plan: Plan, out: Path, tell: Callable[[str], None]) 
     for method, reason in plan.skipped.items():
         tell(f"Skipping {method}: {reason}.")
     previous = read_record(out) if (out / "run.json").exists() else {}
-    is_whole = previous.get("status") == "finished" and previous.get("outputs") == _outputs_digest(
-        out
-    )
+    is_finished = previous.get("status") == "finished"
+    is_whole = is_finished and previous.get("outputs") == _outputs_digest(out)
     if is_whole and previous.get("identity") == _identity(study, plan):
         tell("Nothing has changed since the last run, so nothing was recomputed.")
         return None

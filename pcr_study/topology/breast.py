@@ -15,6 +15,7 @@ from scipy.signal import find_peaks
 from ..errors import InputError
 from .chest_wall import chest_wall, torso_surface
 from pcr_study.topology.outline import (
+    BRIGHT_PERCENTILE,
     GRID_MM,
     Outline,
     edge_strength,
@@ -30,6 +31,8 @@ _PATCH_MM = 60.0  # a view that is lower and narrower than this was cut from wit
 _SKIN_MM = 5.0  # the skin, and the blur by which the outline stands off it
 _THINNEST_MM = 12.0  # a breast stands out by more than this; the fat on the chest does not
 _BREASTS_APART_MM = 90.0  # the least distance between the middles of two breasts
+_CLEFT_SHARE = 0.2  # of the larger breast's section; a shallower dip is no cleft
+_TOP_PERCENTILE = 95  # of a region's heights or signal, which a few stray voxels do not move
 _VOLUME_CC = (10.0, 10_000.0)  # from a few slices of a small breast to both of the largest
 _LEAST_EDGE = 0.3  # of a full edge; noise alone stays below this
 _LEAST_SIGNAL_SHARE = 0.12  # of the scan's bright signal; air stays below this
@@ -52,7 +55,9 @@ def _stands_out(outline: Outline) -> bool:
     if not outline.body.any():
         return False
     heights = torso_surface(outline.body) - first_depth(outline.body)
-    return bool(np.percentile(heights[outline.body.any(axis=1)], 95) * GRID_MM > _THINNEST_MM)
+    return bool(
+        np.percentile(heights[outline.body.any(axis=1)], _TOP_PERCENTILE) * GRID_MM > _THINNEST_MM
+    )
 
 
 def _depth_inside(body: Mask, wall: Array) -> Array:
@@ -60,9 +65,8 @@ def _depth_inside(body: Mask, wall: Array) -> Array:
     depth = np.arange(body.shape[1])[:, None]
     before_wall = (wall[:, None] - depth - 0.5) * GRID_MM
     below_skin = (ndimage.distance_transform_edt(body | (before_wall < 0)) - 0.5) * GRID_MM
-    below_skin = ndimage.gaussian_filter(
-        below_skin, 1, mode="nearest"
-    )  # evens out the voxels' steps
+    # A blur of one voxel evens out the voxels' steps.
+    below_skin = ndimage.gaussian_filter(below_skin, 1, mode="nearest")
     return np.minimum(below_skin - _SKIN_MM, before_wall)
 
 
@@ -75,9 +79,12 @@ def _without_sheets(inside: Array) -> Array:
 # %% ../../nbs/lib/20_topology/209_breast.ipynb #5c01634f
 def _left_of_cleft(breasts: Mask) -> Mask | None:
     """Which sagittal slices are the left breast's; None if there is one breast."""
-    profile = ndimage.gaussian_filter1d(breasts.sum(axis=(0, 1)).astype(float), 3)
+    sections = breasts.sum(axis=(0, 1)).astype(float)
+    profile = ndimage.gaussian_filter1d(sections, _THINNEST_MM / 2 / GRID_MM)
     peaks, _ = find_peaks(
-        np.pad(profile, 1), prominence=profile.max() / 5, distance=_BREASTS_APART_MM / GRID_MM
+        np.pad(profile, 1),
+        prominence=_CLEFT_SHARE * profile.max(),
+        distance=_BREASTS_APART_MM / GRID_MM,
     )
     if len(peaks) < 2:
         return None
@@ -97,8 +104,9 @@ def _choose_side(breasts: Mask, tumour: Mask, laterality: str | None) -> tuple[M
     if laterality in sides and with_tumour and laterality not in with_tumour:
         problems.append(f"laterality is {laterality}, and the tumour is on the {with_tumour[0]}")
     wanted = {laterality, *with_tumour} - {None}
-    if wanted in ({"left"}, {"right"}):
-        return largest_parts(breasts & sides[str(*wanted)], share=1), problems
+    for side, slices in sides.items():
+        if wanted == {side}:
+            return largest_parts(breasts & slices, share=1), problems
     return largest_parts(breasts), problems
 
 # %% ../../nbs/lib/20_topology/209_breast.ipynb #0feeab8c
@@ -106,7 +114,8 @@ def _content_problems(coarse: Array, region: Mask) -> list[str]:
     volume_cc = region.sum() * GRID_MM**3 / 1000
     if not _VOLUME_CC[0] <= volume_cc <= _VOLUME_CC[1]:
         return [f"it holds {volume_cc:,.0f} cc"]
-    if np.percentile(coarse[region], 95) <= _LEAST_SIGNAL_SHARE * np.percentile(coarse, 99):
+    least = _LEAST_SIGNAL_SHARE * np.percentile(coarse, BRIGHT_PERCENTILE)
+    if np.percentile(coarse[region], _TOP_PERCENTILE) <= least:
         return ["it is as dark as air"]
     return []
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, optimize
 
-from .outline import GRID_MM, Outline, first_depth
+from .outline import BRIGHT_PERCENTILE, GRID_MM, Outline, first_depth
 from .resampling import centres
 from ..types import Array, Mask
 
@@ -24,6 +24,9 @@ _LAYER_MM = 10.0  # the thickness of the fat under the skin, and of the muscle
 _LAYER = round(_LAYER_MM / GRID_MM)  # the same, in voxels
 _FULL_EDGE = 0.08  # log ratio a voxel; capped, so that a long faint wall outweighs a tumour's rim
 _TISSUE_CONTRAST = 0.35  # the log ratio at which two signals are different tissues
+_GLAND_PERCENTILE = 98  # of the band round the guess; muscle is too plentiful to reach it
+_FAT_PERCENTILE = 25  # across the rays at one depth; the gland does not reach it, and lung does
+_GLAND_COST, _LUNG_COST, _SECOND_EDGE_COST = 0.5, 0.5, 0.25  # edges; none outweighs a clear wall
 _STIFFNESS = 0.3  # edges, for a step of one voxel between neighbouring rays
 _BLUR_MM = 4.0  # along the wall, which averages out the gland's strands
 _LEAST_EVIDENCE = 0.35  # of a full edge; a surface through gland and fat finds this much by chance
@@ -62,7 +65,7 @@ def _band(outline: Outline, skin: Array, torso: Array) -> _Band:
     depths = torso[..., None] + _OFFSETS_MM / GRID_MM
     z, x, _ = np.indices(depths.shape)
     signal = ndimage.map_coordinates(outline.signal, [z, depths, x], order=1, mode="nearest")
-    beneath_skin = depths > skin[..., None] + _LAYER * 2 / 3
+    beneath_skin = depths > skin[..., None] + _LAYER * 2 / 3  # clear of the skin's own edge
     return _Band(depths, signal, beneath_skin & (depths < outline.body.shape[1]))
 
 
@@ -74,14 +77,15 @@ def _gland_level(outline: Outline, skin: Array, torso: Array) -> float | None:
     under_skin = breast & (layers <= 1)
     if not under_skin.any():
         return float(outline.signal.max())
-    brightest = float(np.percentile(outline.signal[breast], 99))
+    brightest = float(np.percentile(outline.signal[breast], BRIGHT_PERCENTILE))
     fat_is_bright = brightest - np.median(outline.signal[under_skin]) < _TISSUE_CONTRAST
     return None if fat_is_bright else brightest
 
 
 def _gland_behind(band: _Band, gland_level: float) -> Array:
     """From 0 to 1: is there gland just behind a sample, or anywhere between it and the guess?"""
-    brightest = max(gland_level, np.percentile(band.signal[band.inside], 98))
+    brightest = max(gland_level, np.percentile(band.signal[band.inside], _GLAND_PERCENTILE))
+    # It is gland within one contrast of the brightest tissue, and no longer beyond two.
     gland = np.clip(2 - (brightest - band.signal) / _TISSUE_CONTRAST, 0, 1)
     gland *= np.logical_or.accumulate(band.inside, axis=-1)  # also beyond the view
     close = ndimage.maximum_filter1d(gland, _LAYER, origin=-(_LAYER // 2))
@@ -104,7 +108,12 @@ def _tissue_costs(band: _Band, level: float, gland_level: float | None) -> Array
     edge = np.clip(rise / _FULL_EDGE, 0, 1) * band.inside
     muscle = edge * (1 - gland_behind) * (1 - lung_in_front)
     passed = ndimage.shift(np.maximum.accumulate(muscle, axis=-1), (0, 0, _LAYER), order=0)
-    return gland_behind / 2 + lung_in_front / 2 + passed / 4 - muscle
+    return (
+        _GLAND_COST * gland_behind
+        + _LUNG_COST * lung_in_front
+        + _SECOND_EDGE_COST * passed
+        - muscle
+    )
 
 # %% ../../nbs/lib/20_topology/208_chest_wall.ipynb #b8887f32
 def _rim_slope(skin: Array, seen: Mask, torso: Array) -> float:
@@ -116,7 +125,7 @@ def _rim_slope(skin: Array, seen: Mask, torso: Array) -> float:
 def _is_filled_to_the_back(outline: Outline, central: Mask) -> bool:
     rays = outline.signal.swapaxes(1, 2)[central]
     back = rays[:, -3 * _LAYER :]
-    has_no_lung = np.median(np.percentile(back, 25, axis=0)) > _TISSUE_CONTRAST
+    has_no_lung = np.median(np.percentile(back, _FAT_PERCENTILE, axis=0)) > _TISSUE_CONTRAST
     typical = np.median(rays[outline.body.swapaxes(1, 2)[central]])
     return bool(has_no_lung and np.median(back) < typical + _TISSUE_CONTRAST)
 
@@ -124,6 +133,7 @@ def _is_filled_to_the_back(outline: Outline, central: Mask) -> bool:
 def _cheapest_offsets(costs: Array) -> Array:
     blur = _BLUR_MM / GRID_MM
     costs = ndimage.gaussian_filter1d(costs.astype(np.float32), blur, axis=1)
+    # A path steps by up to three voxels a ray; more would cost over four edges.
     bends = -_STIFFNESS * np.arange(-3, 4, dtype=np.float32)[None] ** 2
     totals = -costs  # both directions count a ray's own cost
     for direction in (1, -1):
