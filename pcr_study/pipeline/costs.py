@@ -17,7 +17,7 @@ from .study import Study
 
 _NOTEBOOK_SECONDS = 2.5  # a kernel, its imports and its workers
 _FIGURE_SECONDS = 0.7
-_FIGURE_BYTES = 0.4e6  # as PNG and PDF, in the notebook and in the report
+_FIGURE_BYTES = 0.3e6  # as PNG and PDF, in the notebook and in the report
 _PAPER_VOXELS = 256**3
 
 # %% ../../nbs/lib/90_pipeline/9221_costs.ipynb #86e84cc6
@@ -125,9 +125,9 @@ def topotxr_cost(study: Study, sizes: Sizes) -> MethodCost:
         f"{scans} scans",
         figures=3,
         shared_seconds=scans * (1e-6 * voxels + 2e-7 * sizes.dce_voxels),
-        bytes=scans * (2.5 * voxels + 0.3 * sizes.dce_voxels),
+        bytes=scans * (3 * voxels + 0.1 * sizes.dce_voxels),
     )
-    masks = Stage(f"{scans} scans", 6, scans * 0.15, scans * (0.2 * sizes.dce_voxels + 2e5))
+    masks = Stage(f"{scans} scans", 6, scans * 0.15, scans * (0.04 * sizes.dce_voxels + 2e5))
 
     step, weights = _network_cost(study, sizes)
     fit = folds.training_patients * cnn.epochs * step
@@ -142,7 +142,7 @@ def topotxr_cost(study: Study, sizes: Sizes) -> MethodCost:
         f"{fits} networks of up to {cnn.epochs} epochs",
         figures=4,
         shared_seconds=fits * fit + 50 * explained * step + inputs * 4e-7 * voxels,
-        bytes=network_folds * weights + inputs * 0.1 * voxels + explained * 0.3 * sizes.dce_voxels,
+        bytes=network_folds * weights + inputs * 0.1 * voxels + explained * 0.02 * sizes.dce_voxels,
     )
 
     outlined = len(study.cohort.with_scans("tumour_mask"))
