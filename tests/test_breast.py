@@ -88,6 +88,13 @@ def test_an_implausible_region_is_refused(fault):
         cycle_masks(to_image(values, scan), breast=breast)
 
 
+@pytest.mark.parametrize("spacing", [1.0, 2.0, 4.0])
+def test_noise_is_no_breast_on_any_grid(spacing):
+    scan = sitk.GetImageFromArray(np.random.default_rng(0).rayleigh(size=[int(120 / spacing)] * 3))
+    scan.SetSpacing([spacing] * 3)
+    assert scan_region(scan).problems
+
+
 def test_duke_has_no_air_or_skin_and_all_of_its_box(data):
     exam = read_exam("Duke 153")
     depth, box = depth_below_air(exam.before), to_array(exam.tumour) > 0

@@ -34,7 +34,7 @@ _BREASTS_APART_MM = 90.0  # the least distance between the middles of two breast
 _CLEFT_SHARE = 0.2  # of the larger breast's section; a shallower dip is no cleft
 _TOP_PERCENTILE = 95  # of a region's heights or signal, which a few stray voxels do not move
 _VOLUME_CC = (10.0, 10_000.0)  # from a few slices of a small breast to both of the largest
-_LEAST_EDGE = 0.3  # of a full edge; noise alone stays below this
+_LEAST_EDGE = 0.2  # of a full edge; noise alone stays below half of this
 _LEAST_SIGNAL_SHARE = 0.12  # of the scan's bright signal; air stays below this
 
 # %% ../../nbs/lib/20_topology/209_breast.ipynb #36b02591
@@ -121,9 +121,11 @@ def _content_problems(coarse: Array, region: Mask) -> list[str]:
 
 
 def _skin_sharpness(outline: Outline) -> float:
+    """By how much of a full edge the skin exceeds the typical voxel, whose edge is noise."""
     skin = first_depth(outline.body)
     z, x = np.nonzero(outline.body.any(axis=1) & (skin > 0))
-    return float(edge_strength(outline.signal)[z, skin[z, x], x].mean()) if len(z) else 0.0
+    edges = edge_strength(outline.signal)
+    return float(edges[z, skin[z, x], x].mean() - np.median(edges)) if len(z) else 0.0
 
 
 def _outline_problems(coarse: Array, outline: Outline, tumour: Mask) -> list[str]:
@@ -131,7 +133,7 @@ def _outline_problems(coarse: Array, outline: Outline, tumour: Mask) -> list[str
     sharpness = _skin_sharpness(outline)
     if sharpness < _LEAST_EDGE:
         problems.append("no skin lies in front of it")
-    if _skin_sharpness(find_outline(coarse[:, ::-1])) > sharpness + _LEAST_EDGE / 2:
+    if _skin_sharpness(find_outline(coarse[:, ::-1])) > sharpness + _LEAST_EDGE:
         problems.append("the skin is at the back, so the scan's orientation may be wrong")
     if not _stands_out(outline):
         problems.append("nothing stands out from the chest")
