@@ -9,6 +9,7 @@ from scipy import ndimage
 from pcr_study.data.geometry import from_standard, spacing_of, to_array, to_image, to_standard
 from pcr_study.data.images import read_image
 from pcr_study.errors import InputError
+from pcr_study.simulate import scanner
 from pcr_study.simulate.dce import breast_phantom
 from pcr_study.topology.masking import cycle_masks, scan_region
 
@@ -139,6 +140,24 @@ def test_poor_real_scans_keep_their_breast_and_leave_their_air(data, patient):
     breast, air = (tuple(np.multiply(point, middle.shape).astype(int)) for point in HARD[patient])
     assert not found.problems
     assert middle[breast] and not middle[air]
+
+
+def test_faint_skin_wins_over_the_muscle_in_a_tilted_scan(data):
+    scan = read_image(data / "dce/ispy1_lowres_cohort/images/ISPY1_1034.nii.gz")
+    upright = to_image(region_of(scan), scan)
+    expected = to_array(scanner.rotated(upright, (1, 0, 0), 15)) > 0.5
+    assert region_of(scanner.rotated(scan, (1, 0, 0), 15))[expected].mean() > 0.7
+
+
+def test_muscle_and_a_ghost_that_cannot_be_told_apart_are_refused(data):
+    scan = read_image(data / "dce/ispy1_lowres_cohort/images/ISPY1_1184.nii.gz")
+    assert "two outlines" in scan_region(scanner.ghosted(scan, 1, 0.08)).complaint
+
+
+def test_the_region_ends_where_the_skin_has_flattened(data):
+    scan = read_image(data / "dce/ispy1_lowres_cohort/images/ISPY1_1034.nii.gz")
+    mask = scan_region(scan).mask
+    assert not mask[-len(mask) // 10 :].any(), "the chest above the breast"
 
 
 def test_a_view_that_cannot_hold_a_breast_names_the_spacing():

@@ -13,7 +13,7 @@ from scipy import ndimage
 from scipy.signal import find_peaks
 
 from ..errors import InputError
-from .chest_wall import chest_wall, torso_surface
+from .chest_wall import Front, chest_wall, front_of
 from pcr_study.topology.outline import (
     BRIGHT_PERCENTILE,
     GRID_MM,
@@ -30,6 +30,8 @@ _LEAST_DEPTH_MM = 40.0  # of a view that holds a breast
 _PATCH_MM = 60.0  # a view that is lower and narrower than this was cut from within a breast
 _SKIN_MM = 5.0  # the skin, and the blur by which the outline stands off it
 _THINNEST_MM = 12.0  # a breast stands out by more than this; the fat on the chest does not
+_MUSCLE_HEIGHT_MM = 50.0  # no chest muscle stands out this far
+_FAR_LARGER = 1.5  # in height; haze and ringing add less to a breast
 _BREASTS_APART_MM = 90.0  # the least distance between the middles of two breasts
 _CLEFT_SHARE = 0.2  # of the larger breast's section; a shallower dip is no cleft
 _TOP_PERCENTILE = 95  # of a region's heights or signal, which a few stray voxels do not move
@@ -51,13 +53,33 @@ class Region:
         return f"The breast region is implausible: {'; '.join(self.problems)}."
 
 # %% ../../nbs/lib/20_topology/209_breast.ipynb #3dccf04f
-def _stands_out(outline: Outline) -> bool:
-    if not outline.body.any():
-        return False
-    heights = torso_surface(outline.body) - first_depth(outline.body)
-    return bool(
-        np.percentile(heights[outline.body.any(axis=1)], _TOP_PERCENTILE) * GRID_MM > _THINNEST_MM
-    )
+def _skin_sharpness(outline: Outline) -> float:
+    """By how much of a full edge the skin exceeds the typical voxel, whose edge is noise."""
+    skin = first_depth(outline.body)
+    z, x = np.nonzero(outline.body.any(axis=1) & (skin > 0))
+    edges = edge_strength(outline.signal)
+    return float(edges[z, skin[z, x], x].mean() - np.median(edges)) if len(z) else 0.0
+
+
+def _height_mm(front: Front) -> float:
+    """How far the breast stands out from the chest."""
+    if not front.seen.any():
+        return 0.0
+    return float(np.percentile(front.heights_mm[front.seen], _TOP_PERCENTILE))
+
+
+def _find_front(coarse: Array) -> tuple[Front, list[str]]:
+    sharp = front_of(find_outline(coarse))
+    if _height_mm(sharp) > _MUSCLE_HEIGHT_MM:
+        return sharp, []
+    faint = front_of(find_outline(coarse, faint=True))
+    has_edge = _skin_sharpness(faint.outline) > _skin_sharpness(sharp.outline) / 2
+    is_larger = _height_mm(faint) > _FAR_LARGER * _height_mm(sharp)
+    if not (has_edge and is_larger):
+        return sharp, []
+    if _height_mm(sharp) > 2 * _THINNEST_MM:
+        return faint, ["it has two outlines, so one is the muscle's or a ghost's"]
+    return faint, []
 
 
 def _depth_inside(body: Mask, wall: Array) -> Array:
@@ -70,11 +92,20 @@ def _depth_inside(body: Mask, wall: Array) -> Array:
     return np.minimum(below_skin - _SKIN_MM, before_wall)
 
 
-def _without_sheets(inside: Array) -> Array:
-    """Cut off what is thin, such as the fat on the chest. In a thin breast, less counts as thin."""
+def _distance_mm(mask: Mask) -> Array:
+    return ndimage.distance_transform_edt(~mask) * GRID_MM
+
+
+def _without_sheets(inside: Array, front: Front) -> Array:
+    """Cut off the fat that runs on over the chest: it is thin, or the skin on it is flat.
+
+    In a small breast, less counts as thick and as raised.
+    """
     radius = min(_THINNEST_MM, inside.max() / 2)
-    from_thick = ndimage.distance_transform_edt(~largest_parts(inside >= radius)) * GRID_MM
-    return np.minimum(inside, 2 * radius - from_thick)
+    near_thick = 2 * radius - _distance_mm(inside >= radius)
+    raised = front.heights_mm >= min(_THINNEST_MM, _height_mm(front) / 2)
+    near_raised = _THINNEST_MM - _distance_mm(largest_parts(raised))
+    return np.minimum(inside, np.minimum(near_thick, near_raised[:, None]))
 
 # %% ../../nbs/lib/20_topology/209_breast.ipynb #5c01634f
 def _left_of_cleft(breasts: Mask) -> Mask | None:
@@ -120,22 +151,15 @@ def _content_problems(coarse: Array, region: Mask) -> list[str]:
     return []
 
 
-def _skin_sharpness(outline: Outline) -> float:
-    """By how much of a full edge the skin exceeds the typical voxel, whose edge is noise."""
-    skin = first_depth(outline.body)
-    z, x = np.nonzero(outline.body.any(axis=1) & (skin > 0))
-    edges = edge_strength(outline.signal)
-    return float(edges[z, skin[z, x], x].mean() - np.median(edges)) if len(z) else 0.0
-
-
-def _outline_problems(coarse: Array, outline: Outline, tumour: Mask) -> list[str]:
+def _outline_problems(coarse: Array, front: Front, tumour: Mask) -> list[str]:
+    outline = front.outline
     problems = []
     sharpness = _skin_sharpness(outline)
     if sharpness < _LEAST_EDGE:
         problems.append("no skin lies in front of it")
     if _skin_sharpness(find_outline(coarse[:, ::-1])) > sharpness + _LEAST_EDGE:
         problems.append("the skin is at the back, so the scan's orientation may be wrong")
-    if not _stands_out(outline):
+    if _height_mm(front) <= _THINNEST_MM:
         problems.append("nothing stands out from the chest")
     if tumour.any() and outline.body[tumour].mean() < 0.5:
         problems.append("most of the tumour lies outside the body")
@@ -165,15 +189,15 @@ def find_breast(volume: Array, spacing: Array, tumour: Mask, laterality: str | N
     if _is_patch(volume, spacing):
         return Region(np.ones(volume.shape, bool), [])
     coarse_tumour = by_area(tumour, coarse.shape) > 0
-    outline = find_outline(coarse)
-    if not _stands_out(outline):
-        outline = find_outline(coarse, faint=True)
-    if not outline.body.any():
+    front, problems = _find_front(coarse)
+    if not front.seen.any():
         return Region(tumour, ["the scan shows no body"])
 
-    inside = _without_sheets(_depth_inside(outline.body, chest_wall(outline, coarse_tumour)))
-    kept, problems = _choose_side(inside > 0, coarse_tumour, laterality)
-    problems += _content_problems(coarse, kept) + _outline_problems(coarse, outline, coarse_tumour)
+    inside = _depth_inside(front.outline.body, chest_wall(front, coarse_tumour))
+    inside = _without_sheets(inside, front)
+    kept, side_problems = _choose_side(inside > 0, coarse_tumour, laterality)
+    problems += side_problems
+    problems += _content_problems(coarse, kept) + _outline_problems(coarse, front, coarse_tumour)
     if coarse_tumour.any() and inside[coarse_tumour].max() < -_THINNEST_MM:
         problems.append("the tumour lies far from it")
     # Interpolating the signed distance gives a smooth outline on the scan's own grid.
@@ -189,8 +213,8 @@ def check_breast(volume: Array, spacing: Array, tumour: Mask, given: Mask) -> Re
     coarse = _coarsened(volume, spacing)
     region = by_area(given, coarse.shape) > 0.5
     problems = _content_problems(coarse, region)
-    outline = find_outline(coarse)
-    is_sure = _stands_out(outline) and _skin_sharpness(outline) >= _LEAST_EDGE
-    if not problems and is_sure and outline.body[region].mean() < 0.5:
+    front, doubts = _find_front(coarse)
+    is_clear = _height_mm(front) > _THINNEST_MM and _skin_sharpness(front.outline) >= _LEAST_EDGE
+    if is_clear and not (problems or doubts) and front.outline.body[region].mean() < 0.5:
         problems.append("most of it lies in the air")
     return Region(given | tumour, problems)
