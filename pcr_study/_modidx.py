@@ -681,6 +681,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                       'pcr_study/pipeline/fingerprint.py'),
                                                 'pcr_study.pipeline.fingerprint.Checksums.save': ( 'lib/90_pipeline/fingerprint.html#checksums.save',
                                                                                                    'pcr_study/pipeline/fingerprint.py'),
+                                                'pcr_study.pipeline.fingerprint._imported': ( 'lib/90_pipeline/fingerprint.html#_imported',
+                                                                                              'pcr_study/pipeline/fingerprint.py'),
                                                 'pcr_study.pipeline.fingerprint._parts': ( 'lib/90_pipeline/fingerprint.html#_parts',
                                                                                            'pcr_study/pipeline/fingerprint.py'),
                                                 'pcr_study.pipeline.fingerprint.code_digest': ( 'lib/90_pipeline/fingerprint.html#code_digest',

@@ -6,6 +6,7 @@
 __all__ = ['versions', 'code_digest', 'notebooks_digest', 'code_of', 'source_files', 'Checksums', 'fingerprint']
 
 # %% ../../nbs/lib/90_pipeline/902_fingerprint.ipynb #0dfc72f7
+import ast
 import dataclasses
 import hashlib
 import json
@@ -51,15 +52,26 @@ def versions() -> dict[str, str]:
     return found
 
 
+def _imported(module: str) -> list[str]:
+    """The modules of ours that importing this one runs: its packages, and all that it names."""
+    names = [module]
+    for node in ast.walk(ast.parse(_SOURCES[module])):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            package = module.split(".")[: -node.level] if node.level else []
+            source = ".".join(filter(None, [*package, node.module]))
+            names += [f"{source}.{alias.name}" for alias in node.names]
+    prefixes = [name.rsplit(".", cut)[0] for name in names for cut in range(name.count(".") + 1)]
+    return [name for each in prefixes for name in (each, f"{each}.__init__") if name in _SOURCES]
+
+
 @cache
 def code_digest(module: str | None = None) -> str:
     """A digest of one of our modules with all that it imports, or of the whole package."""
     reached = [module] if module else list(_SOURCES)
     for name in reached:
-        for dots, target in re.findall(r"^\s*from (\.*)([\w.]+) import", _SOURCES[name], re.M):
-            imported = ".".join([*name.split(".")[: -len(dots)], target]) if dots else target
-            if imported in _SOURCES and imported not in reached:
-                reached.append(imported)
+        reached += [other for other in dict.fromkeys(_imported(name)) if other not in reached]
     return hashlib.sha256(
         json.dumps([versions(), *(_SOURCES[name] for name in reached)]).encode()
     ).hexdigest()
