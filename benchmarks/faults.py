@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 from common import command, report
 
-from pcr_study.pipeline.simulation import simulate_cohort
+from pcr_study.cohorts.simulation import simulate_cohort
 
 SMALL = ["boosting.candidates=1", "boosting.trees=10", "evaluation.shuffles=1"]
 

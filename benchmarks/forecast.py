@@ -9,7 +9,7 @@ from common import DATA
 from exams import NAMES, read_exam
 from hour import measured_run
 
-from pcr_study.pipeline.simulation import simulate_cohort
+from pcr_study.cohorts.simulation import simulate_cohort
 
 
 def write_exams(folder):

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from common import command, report, seconds
 
-from pcr_study.pipeline.simulation import simulate_cohort
+from pcr_study.cohorts.simulation import simulate_cohort
 
 
 def measured_run(title, cohort, out, *options):

@@ -21,14 +21,14 @@ from pcr_study.features.radiomics import extract_features
 from pcr_study.models.cnn import StreamCNN
 from pcr_study.models.tiny import LEARNING_RATE, PENALTY, fit_networks, network_probabilities
 from pcr_study.models.voxels import Patients
-from pcr_study.pipeline.networks import topotxr_models
+from pcr_study.methods.topotxr.models import topotxr_models
 from pcr_study.pipeline.opening import open_study
 from pcr_study.qus.calibration import Phantom, calibrate
 from pcr_study.qus.maps import parametric_maps
 from pcr_study.qus.rf import RF
 from pcr_study.simulate.dwi import B_VALUES, diffusion_phantom, ivim_signal
 from pcr_study.simulate.rf import Probe, Tissue, rf_frame
-from pcr_study.storage import load_archive
+from pcr_study.compute.storage import load_archive
 from pcr_study.topology.distances import sliced_summary
 
 RNG = np.random.default_rng(7)

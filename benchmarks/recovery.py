@@ -10,7 +10,7 @@ from common import report
 from pcr_study.pipeline.comparison import method_models
 from pcr_study.pipeline.evaluation import evaluate
 from pcr_study.pipeline.opening import open_study
-from pcr_study.pipeline.simulation import simulate_cohort
+from pcr_study.cohorts.simulation import simulate_cohort
 from pcr_study.stats.auc import auc, auc_difference
 
 MODELS = {

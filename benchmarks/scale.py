@@ -10,25 +10,25 @@ from common import in_fresh_process, report, seconds
 
 from pcr_study.errors import InputError
 from pcr_study.pipeline.opening import open_study
-from pcr_study.pipeline.parallel import release_workers
-from pcr_study.pipeline.simulation import simulate_cohort
-from pcr_study.pipeline.survey import survey
+from pcr_study.compute.parallel import release_workers
+from pcr_study.cohorts.simulation import simulate_cohort
+from pcr_study.pipeline.study.survey import survey
 from pcr_study.simulate.dce import breast_phantom
 
 
 def stages(modality):
     if modality == "dce":
-        from pcr_study.pipeline.baselines import radiomics_table
-        from pcr_study.pipeline.cycles import save_cycles
-        from pcr_study.pipeline.networks import topotxr_models
+        from pcr_study.methods.topotxr.baselines import radiomics_table
+        from pcr_study.methods.topotxr.cycles import save_cycles
+        from pcr_study.methods.topotxr.models import topotxr_models
 
         return {
             "cycles": save_cycles,
             "radiomics": radiomics_table,
             "network input": topotxr_models,
         }
-    from pcr_study.pipeline.diffusion import save_diffusion
-    from pcr_study.pipeline.ultrasound import save_ultrasound
+    from pcr_study.methods.pddwi.maps import save_diffusion
+    from pcr_study.methods.qus.maps import save_ultrasound
 
     return {"maps and features": save_diffusion if modality == "dwi" else save_ultrasound}
 
@@ -41,7 +41,7 @@ def time_stages(folder, modality):
 
 
 def time_cohort(folder):
-    from pcr_study.pipeline.cycles import measure_cycles
+    from pcr_study.methods.topotxr.cycles import measure_cycles
 
     time = seconds(lambda: measure_cycles(open_study(folder / "cohort", folder / "results")), 1)
     release_workers()
@@ -49,7 +49,7 @@ def time_cohort(folder):
 
 
 def under_a_memory_cap(folder):
-    from pcr_study.pipeline.cycles import measure_cycles
+    from pcr_study.methods.topotxr.cycles import measure_cycles
 
     resource.setrlimit(resource.RLIMIT_RSS, (2 * 10**9, 2 * 10**9))
     resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9, 3 * 10**9))

@@ -17,7 +17,7 @@ def command():
     """Runs `pcr-study` in a fresh process, and checks its exit code."""
 
     def run(*arguments, code=0):
-        program = [sys.executable, "-c", "from pcr_study.pipeline.cli import main; main()"]
+        program = [sys.executable, "-c", "from pcr_study.cli import main; main()"]
         done = subprocess.run([*program, *map(str, arguments)], capture_output=True, text=True)
         assert done.returncode == code, done.stdout + done.stderr
         assert "Traceback" not in done.stderr

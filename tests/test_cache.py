@@ -12,13 +12,13 @@ from conftest import ROOT
 
 from pcr_study.errors import InputError
 from pcr_study.pipeline import fingerprint
-from pcr_study.pipeline.cache import Cache
-from pcr_study.pipeline.cycles import measure_cycles
-from pcr_study.pipeline.networks import topotxr_models
+from pcr_study.compute.cache import Cache
+from pcr_study.methods.topotxr.cycles import measure_cycles
+from pcr_study.methods.topotxr.models import topotxr_models
 from pcr_study.pipeline.opening import open_study
-from pcr_study.pipeline.parallel import Workers
-from pcr_study.pipeline.simulation import simulate_cohort
-from pcr_study.storage import is_intact, load_archive, save_archive
+from pcr_study.compute.parallel import Workers
+from pcr_study.cohorts.simulation import simulate_cohort
+from pcr_study.compute.storage import is_intact, load_archive, save_archive
 
 
 def content(path):

@@ -9,7 +9,7 @@ from pcr_study.data.geometry import to_array, to_image
 from pcr_study.data.images import read_volumes
 from pcr_study.pipeline.check import check_cohort
 from pcr_study.pipeline.runner import dry_run
-from pcr_study.pipeline.simulation import simulate_cohort
+from pcr_study.cohorts.simulation import simulate_cohort
 
 
 def test_one_check_names_every_planted_fault(tmp_path, command):

@@ -16,10 +16,10 @@ from pcr_study.data.images import read_image, read_mask, read_volumes
 from pcr_study.dwi.decomposition import decompose, fit_adc
 from pcr_study.dwi.enhancement import enhancement_ratio
 from pcr_study.errors import InputError
-from pcr_study.pipeline.diffusion import diffusion_features, save_diffusion
+from pcr_study.methods.pddwi.maps import diffusion_features, save_diffusion
 from pcr_study.pipeline.opening import open_study
-from pcr_study.pipeline.pddwi import pddwi_models
-from pcr_study.pipeline.simulation import simulate_cohort
+from pcr_study.methods.pddwi.models import pddwi_models
+from pcr_study.cohorts.simulation import simulate_cohort
 
 FLAT = np.ones((3, 4, 5))
 

@@ -7,11 +7,11 @@ from pcr_study.models.linear import logistic, tuned_logistic
 from pcr_study.models.tuning import InnerFolds
 from pcr_study.pipeline.clinical import clinical_models, feature_models, receptor_model
 from pcr_study.pipeline.evaluation import Model, evaluate
-from pcr_study.pipeline.fusion import evaluate_fusion
-from pcr_study.pipeline.importing import import_cohort
+from pcr_study.pipeline.evaluation.fusion import evaluate_fusion
+from pcr_study.cohorts.importing import import_cohort
 from pcr_study.pipeline.opening import open_study
-from pcr_study.pipeline.records import recorded
-from pcr_study.pipeline.scores import gain_table
+from pcr_study.pipeline.study.ledger import recorded
+from pcr_study.pipeline.evaluation.scores import gain_table
 from pcr_study.simulate.patients import simulate_patients
 from pcr_study.stats.auc import auc
 

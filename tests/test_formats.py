@@ -8,10 +8,10 @@ from conftest import ROOT
 
 from pcr_study.models.saving import from_state
 from pcr_study.models.streams import Streams
-from pcr_study.pipeline.configuration import read_settings
+from pcr_study.pipeline.study.configuration import read_settings
 from pcr_study.pipeline.predicting import predict
-from pcr_study.pipeline.scoring import load_models, outdated_models
-from pcr_study.storage import load_archive, save_archive
+from pcr_study.pipeline.applying import load_models, outdated_models
+from pcr_study.compute.storage import load_archive, save_archive
 
 VERSIONS = sorted(ROOT.glob("tests/formats/*"))
 

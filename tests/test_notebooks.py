@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 
-from pcr_study.pipeline.configuration import settings_reference
+from pcr_study.pipeline.study.configuration import settings_reference
 
 TOOLS = Path(sys.executable).parent
 RUNNABLE = [*sorted(ROOT.glob("nbs/lib/**/[0-9]*.ipynb")), ROOT / "nbs/tutorial.ipynb"]

@@ -22,9 +22,9 @@ from pcr_study.pipeline.comparison import method_models
 from pcr_study.pipeline.evaluation import labels_of
 from pcr_study.pipeline.opening import open_study
 from pcr_study.pipeline.predicting import predict
-from pcr_study.pipeline.scoring import as_trained, load_models
-from pcr_study.pipeline.simulation import simulate_cohort
-from pcr_study.storage import load_archive, save_archive
+from pcr_study.pipeline.applying import as_trained, load_models
+from pcr_study.cohorts.simulation import simulate_cohort
+from pcr_study.compute.storage import load_archive, save_archive
 from pcr_study.topology.masking import cycle_masks
 
 AWKWARD = ["../../escape", "<script>alert(1)</script>", "=1+1", r"Zoë \input{x} $5_%"]
