@@ -18,7 +18,10 @@ setup(
     python_requires=settings["python_requires"],
     install_requires=settings["requirements"].split(),
     extras_require={"dev": settings["dev_requirements"].split()},
-    entry_points={"console_scripts": settings["console_scripts"].split()},
+    entry_points={
+        "console_scripts": settings["console_scripts"].split(),
+        "pcr_study.methods": settings["methods"].split(),
+    },
     packages=[*find_packages(include=["pcr_study*"]), *shipped],
     package_dir={"pcr_study": "pcr_study", **shipped},
     package_data={"": ["*.ipynb", "*.toml", "*.csv", "*.html", "py.typed"]},

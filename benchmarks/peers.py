@@ -18,17 +18,16 @@ from threadpoolctl import threadpool_limits
 from pcr_study.data.geometry import to_array, to_image
 from pcr_study.dwi.decomposition import decompose
 from pcr_study.features.radiomics import extract_features
+from pcr_study.methods.topotxr.models import topotxr_model
 from pcr_study.models.cnn import StreamCNN
 from pcr_study.models.tiny import LEARNING_RATE, PENALTY, fit_networks, network_probabilities
 from pcr_study.models.voxels import Patients
-from pcr_study.methods.topotxr.models import topotxr_models
 from pcr_study.pipeline.opening import open_study
 from pcr_study.qus.calibration import Phantom, calibrate
 from pcr_study.qus.maps import parametric_maps
 from pcr_study.qus.rf import RF
 from pcr_study.simulate.dwi import B_VALUES, diffusion_phantom, ivim_signal
 from pcr_study.simulate.rf import Probe, Tissue, rf_frame
-from pcr_study.compute.storage import load_archive
 from pcr_study.topology.distances import sliced_summary
 
 RNG = np.random.default_rng(7)
@@ -56,9 +55,7 @@ def network():
         Path(folder, "patients.csv").write_text("patient_id\nP\n")
         Path(folder, "scans.csv").write_text(f"patient_id,kind,path\nP,dce,{series(3)}\n")
         study = open_study(folder, Path(folder, "results"))
-        volumes = load_archive(topotxr_models(study)[0].inputs.iloc[0, 0], "volumes").astype(
-            np.float32
-        )
+        volumes = topotxr_model(study).inputs.iloc[0, 0].load().volumes.astype(np.float32)
     padded = np.pad(volumes, [(0, 0), *((0, 256 - side) for side in volumes.shape[1:])])
     paper = step_seconds(padded, stock=True)
     report("Training step on 256³, batch 2, with torch's convolution", f"{paper:.2f} s")

@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from common import report
 
-from pcr_study.pipeline.comparison import method_models
-from pcr_study.pipeline.evaluation import evaluate
-from pcr_study.pipeline.opening import open_study
 from pcr_study.cohorts.simulation import simulate_cohort
+from pcr_study.pipeline.evaluation import evaluate
+from pcr_study.pipeline.method import installed_methods
+from pcr_study.pipeline.opening import open_study
 from pcr_study.stats.auc import auc, auc_difference
 
 MODELS = {
@@ -25,7 +25,7 @@ def predictions(method, patients, seed, effect):
         cohort = Path(folder, "cohort")
         simulate_cohort(cohort, patients=patients, seed=seed, effect=effect, modalities=[modality])
         study = open_study(cohort, Path(folder, "results"))
-        found = {model.name: model for model in method_models(study, [method])}
+        found = {model.name: model for model in installed_methods()[method].models(study)}
         return [result.predictions for result in evaluate(study, [found[name] for name in names])]
 
 

@@ -8,36 +8,39 @@ import numpy as np
 import SimpleITK as sitk
 from common import in_fresh_process, report, seconds
 
-from pcr_study.errors import InputError
-from pcr_study.pipeline.opening import open_study
-from pcr_study.compute.parallel import release_workers
 from pcr_study.cohorts.simulation import simulate_cohort
-from pcr_study.pipeline.study.survey import survey
+from pcr_study.compute.parallel import release_workers
+from pcr_study.errors import InputError
+from pcr_study.pipeline.check import scan_problems
+from pcr_study.pipeline.method import installed_methods
+from pcr_study.pipeline.opening import open_study
 from pcr_study.simulate.dce import breast_phantom
 
 
 def stages(modality):
+    """The method of this modality, and its measurements."""
     if modality == "dce":
-        from pcr_study.methods.topotxr.baselines import radiomics_table
-        from pcr_study.methods.topotxr.cycles import save_cycles
-        from pcr_study.methods.topotxr.models import topotxr_models
+        from pcr_study.methods.topotxr.models import topotxr_model
+        from pcr_study.methods.topotxr.quality import save_cycles
 
-        return {
-            "cycles": save_cycles,
-            "radiomics": radiomics_table,
-            "network input": topotxr_models,
-        }
-    from pcr_study.methods.pddwi.maps import save_diffusion
-    from pcr_study.methods.qus.maps import save_ultrasound
+        return "topotxr", {"cycles and radiomics": save_cycles, "network input": topotxr_model}
+    from pcr_study.methods.pddwi.quality import save_diffusion
+    from pcr_study.methods.qus.quality import save_ultrasound
 
-    return {"maps and features": save_diffusion if modality == "dwi" else save_ultrasound}
+    if modality == "dwi":
+        return "pddwi", {"maps and features": save_diffusion}
+    return "qus", {"maps and features": save_ultrasound}
 
 
 def time_stages(folder, modality):
-    """In one process, without the imports."""
-    study = open_study(folder / "cohort", folder / "results", jobs=1)
-    work = {"check": lambda study: survey(study, modality)} | stages(modality)
-    return {name: seconds(lambda stage=stage: stage(study), 1) for name, stage in work.items()}
+    """In one process, without the imports. Also returns the bytes that were written."""
+    with TemporaryDirectory() as out:
+        study = open_study(folder / "cohort", out, jobs=1)
+        name, measurements = stages(modality)
+        method = installed_methods()[name]
+        work = {"check": lambda study: scan_problems(study, [method])} | measurements
+        times = {name: seconds(lambda stage=stage: stage(study), 1) for name, stage in work.items()}
+        return times, sum(path.stat().st_size for path in Path(out).rglob("*") if path.is_file())
 
 
 def time_cohort(folder):
@@ -51,7 +54,7 @@ def time_cohort(folder):
 def under_a_memory_cap(folder):
     from pcr_study.methods.topotxr.cycles import measure_cycles
 
-    resource.setrlimit(resource.RLIMIT_RSS, (2 * 10**9, 2 * 10**9))
+    resource.setrlimit(resource.RLIMIT_RSS, (10**9, 10**9))
     resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9, 3 * 10**9))
     try:
         measure_cycles(open_study(folder / "cohort", folder / "capped", jobs=1))
@@ -61,11 +64,12 @@ def under_a_memory_cap(folder):
 
 
 def full_size(folder, title, modality, patients):
-    times, memory = in_fresh_process(time_stages, folder, modality)
+    (times, disk), memory = in_fresh_process(time_stages, folder, modality)
     parts = ", ".join(f"{name} {time:.1f} s" for name, time in times.items())
     report(
         title,
-        f"{parts}; peak {memory / 1e9:.1f} GB. Projected for {patients} patients: "
+        f"{parts}; peak {memory / 1e9:.1f} GB; {disk / 1e6:.0f} MB of disk. "
+        f"Projected for {patients} patients: "
         f"{patients * sum(times.values()) / 60:.0f} core-minutes",
     )
 
@@ -95,7 +99,7 @@ def main():
                     "patient_id,laterality\nSIM0-0001,left\n"
                 )
                 full_size(folder, "DCE 160 × 448 × 448", "dce", 162)
-                report("The same, capped at 2 GB", in_fresh_process(under_a_memory_cap, folder)[0])
+                report("The same, capped at 1 GB", in_fresh_process(under_a_memory_cap, folder)[0])
     for patients in (100, 1000):
         with TemporaryDirectory() as name:
             simulate_cohort(Path(name, "cohort"), patients=patients, modalities=["dce"])

@@ -5,11 +5,11 @@ import pandas as pd
 import SimpleITK as sitk
 from dicom_writer import write_series
 
+from pcr_study.cohorts.simulation import simulate_cohort
 from pcr_study.data.geometry import to_array, to_image
 from pcr_study.data.images import read_volumes
 from pcr_study.pipeline.check import check_cohort
-from pcr_study.pipeline.runner import dry_run
-from pcr_study.cohorts.simulation import simulate_cohort
+from pcr_study.pipeline.runner import dry_run, run_study
 
 
 def test_one_check_names_every_planted_fault(tmp_path, command):
@@ -72,6 +72,15 @@ def test_mistakes_are_one_message_and_no_folder_is_taken_over(tmp_path, command)
     assert "not empty" in command("simulate", tmp_path / "cohort", code=2)
 
 
+def test_a_run_with_nothing_to_do_leaves_the_earlier_results(tmp_path):
+    results = tmp_path / "results"
+    results.mkdir()
+    (tmp_path / "patients.csv").write_text("patient_id\na\n")
+    (results / "run.json").write_text('{"pcr_study_results": 1, "status": "finished"}')
+    (results / "report.html").write_text("earlier")
+    assert run_study(tmp_path, results, only=["qus"]).read_text() == "earlier"
+
+
 def test_an_implausible_region_stops_the_run_with_a_picture(tmp_path, command):
     cohort = tmp_path / "cohort"
     simulate_cohort(cohort, patients=3, modalities=["dce"], jobs=1)
@@ -84,7 +93,7 @@ def test_an_implausible_region_stops_the_run_with_a_picture(tmp_path, command):
     problems, _ = check_cohort(cohort, jobs=1)
     assert len(problems) == 1 and "SIM0-0002" in problems[0] and "implausible" in problems[0]
     message = command("run", cohort, "--out", tmp_path / "out", "--jobs", 1, code=2)
-    picture = tmp_path / "out/patients/SIM0-0002/qc_dce.png"
+    picture = tmp_path / "out/patients/SIM0-0002/qc_region.png"
     assert str(picture) in message and "SIM0-0001" not in message
     assert picture.read_bytes().startswith(b"\x89PNG")
 

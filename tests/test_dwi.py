@@ -8,6 +8,7 @@ from dicom_writer import write_enhanced_dwi, write_series
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pcr_study.cohorts.simulation import simulate_cohort
 from pcr_study.data.cohort import Scan
 from pcr_study.data.dicom import read_dce, read_dwi
 from pcr_study.data.diffusion import read_diffusion
@@ -16,10 +17,10 @@ from pcr_study.data.images import read_image, read_mask, read_volumes
 from pcr_study.dwi.decomposition import decompose, fit_adc
 from pcr_study.dwi.enhancement import enhancement_ratio
 from pcr_study.errors import InputError
-from pcr_study.methods.pddwi.maps import diffusion_features, save_diffusion
-from pcr_study.pipeline.opening import open_study
+from pcr_study.methods.pddwi.maps import diffusion_features
 from pcr_study.methods.pddwi.models import pddwi_models
-from pcr_study.cohorts.simulation import simulate_cohort
+from pcr_study.methods.pddwi.quality import diffusion_quality
+from pcr_study.pipeline.opening import open_study
 
 FLAT = np.ones((3, 4, 5))
 
@@ -170,7 +171,8 @@ def test_patients_keep_what_they_have(tmp_path):
     sitk.WriteImage(read_image(vanished) * 0, vanished)
 
     study = open_study(cohort, tmp_path / "results", jobs=1)
-    statuses, features = save_diffusion(study)["status"].tolist(), diffusion_features(study)
+    statuses = diffusion_quality(study).measures["status"].tolist()
+    features = diffusion_features(study)
     assert (
         "no DWI at T1" in statuses[0]
         and "T1: has b = 0, 600, 800" in statuses[1]

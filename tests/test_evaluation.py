@@ -1,17 +1,19 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
+from pcr_study.cohorts.importing import import_cohort
+from pcr_study.errors import InputError
 from pcr_study.features.selection import BestByAnova
 from pcr_study.models.linear import logistic, tuned_logistic
 from pcr_study.models.tuning import InnerFolds
 from pcr_study.pipeline.clinical import clinical_models, feature_models, receptor_model
 from pcr_study.pipeline.evaluation import Model, evaluate
 from pcr_study.pipeline.evaluation.fusion import evaluate_fusion
-from pcr_study.cohorts.importing import import_cohort
 from pcr_study.pipeline.opening import open_study
+from pcr_study.pipeline.report.tables import gain_table
 from pcr_study.pipeline.study.ledger import recorded
-from pcr_study.pipeline.evaluation.scores import gain_table
 from pcr_study.simulate.patients import simulate_patients
 from pcr_study.stats.auc import auc
 
@@ -58,7 +60,7 @@ def test_held_out_outcomes_reach_neither_a_model_nor_the_stacker(tmp_path):
         study = study_of(tmp_path / name, table, "evaluation.scheme=site")
         models = [
             *receptor_model(study),
-            Model("qus", "ANN", inputs, tuned_logistic(12, InnerFolds(3, 0)), headline=True),
+            Model("qus", "ANN", inputs, tuned_logistic(12, InnerFolds(3, 0))),
         ]
         results = [*evaluate(study, models), *evaluate_fusion(study, models)]
         runs.append(
@@ -81,6 +83,34 @@ def test_a_split_scores_its_test_patients_once_and_nobody_vanishes(tmp_path):
         "no split given": 2,
         "excluded: moved": 1,
     }
+
+
+def test_with_a_split_fusion_names_its_training_patients(tmp_path):
+    patients = simulate_patients(80)[0].assign(split=["train"] * 55 + ["test"] * 24 + [None])
+    study = study_of(tmp_path, patients)
+    evaluate_fusion(
+        study, [*receptor_model(study), Model("mine", "x", noise(patients, 2), logistic())]
+    )
+    counts = recorded(study, "flow")["status"].value_counts().to_dict()
+    assert counts == {"analysed (training only)": 55, "analysed": 24, "no split given": 1}
+
+
+def test_a_stack_as_the_primary_model_gets_its_permutation_test(tmp_path):
+    patients = simulate_patients(60)[0]
+    primary = "evaluation.primary=fusion/mine + receptors"
+    study = study_of(tmp_path, patients, primary, "evaluation.permutations=9", "evaluation.folds=3")
+    telling = noise(patients, 1).add(3 * patients["pcr"], axis=0)[10:]
+    evaluate_fusion(study, [*receptor_model(study), Model("mine", "x", telling, logistic())])
+    test = recorded(study, "permutation").iloc[0]
+    assert test["p"] == 0.1 and abs(test["Their mean AUC"] - 0.5) < 0.1
+
+
+def test_a_classifiers_own_error_names_the_model_once(tmp_path):
+    patients = simulate_patients(40)[0]
+    model = Model("mine", "text", patients[["race"]].assign(race="a"), LogisticRegression())
+    with pytest.raises(InputError, match="mine/text: ValueError") as raised:
+        evaluate(study_of(tmp_path, patients), [model])
+    assert str(raised.value).count("mine/text") == 1
 
 
 def test_row_order_and_jobs_change_nothing(tmp_path):

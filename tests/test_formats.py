@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 
+from pcr_study.compute.storage import load_archive, save_archive
 from pcr_study.models.saving import from_state
 from pcr_study.models.streams import Streams
-from pcr_study.pipeline.study.configuration import read_settings
 from pcr_study.pipeline.predicting import predict
-from pcr_study.pipeline.applying import load_models, outdated_models
-from pcr_study.compute.storage import load_archive, save_archive
+from pcr_study.pipeline.saved_models import load_models, outdated_models
+from pcr_study.pipeline.study.configuration import read_settings
 
 VERSIONS = sorted(ROOT.glob("tests/formats/*"))
 
@@ -65,7 +65,7 @@ def test_a_first_network_is_outdated_unless_it_was_literal(tmp_path, masking, ou
     stack = {"method": "fusion", "model": "all methods", "columns": ["topotxr/TopoTxR"]}
     save_archive(tmp_path / "models/a.npz", saved | stack)
     save_archive(tmp_path / "models/b.npz", saved | {"method": "topotxr", "model": "TopoTxR"})
-    assert outdated_models(load_models(tmp_path)).keys() == outdated
+    assert set(map(str, outdated_models(load_models(tmp_path)))) == outdated
 
 
 def test_the_first_release_s_models_predict_as_they_did_or_say_why_not(data, tmp_path):

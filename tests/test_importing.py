@@ -7,15 +7,15 @@ import pandas as pd
 import pytest
 from dicom_writer import write_series
 
-from pcr_study.data.cohort import read_cohort, read_region, select
-from pcr_study.data.geometry import to_array
-from pcr_study.cohorts.series import select_ispy1
-from pcr_study.cohorts.workbooks import read_clinical
-from pcr_study.errors import InputError
-from pcr_study.pipeline.check import check_cohort
-from pcr_study.methods.topotxr.cycles import read_post_contrast
 from pcr_study.cohorts.fetching import fetch_cohort, select_series
 from pcr_study.cohorts.importing import import_cohort
+from pcr_study.cohorts.series import select_ispy1
+from pcr_study.cohorts.workbooks import read_clinical
+from pcr_study.data.cohort import read_cohort, read_region, select
+from pcr_study.data.geometry import to_array
+from pcr_study.errors import InputError
+from pcr_study.methods.topotxr.radiomics import read_post_contrast
+from pcr_study.pipeline.check import check_cohort
 
 VOLUME = np.random.default_rng(0).integers(50, 99, (16, 8, 8))
 

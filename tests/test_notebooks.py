@@ -1,18 +1,41 @@
+import io
 import json
+import multiprocessing
+import re
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import pytest
 from conftest import ROOT
 
-from pcr_study.pipeline.study.configuration import settings_reference
-
 TOOLS = Path(sys.executable).parent
-RUNNABLE = [*sorted(ROOT.glob("nbs/lib/**/[0-9]*.ipynb")), ROOT / "nbs/tutorial.ipynb"]
-RUNNABLE = [path for path in RUNNABLE if ".ipynb_checkpoints" not in path.parts]
+LIBRARY = [
+    path
+    for path in sorted(ROOT.glob("nbs/lib/**/[0-9]*.ipynb"))
+    if ".ipynb_checkpoints" not in path.parts
+]
+RUNNABLE = [*LIBRARY, ROOT / "nbs/tutorial.ipynb"]
+# Imported once, and not again for each notebook.
+PRELOADED = [
+    "nbdev.test", "pytest", "pandas", "scipy.signal", "scipy.stats", "sklearn.ensemble", "numba",
+    "SimpleITK", "pydicom", "matplotlib.figure", "torch", "torch._dynamo",
+]  # fmt: skip
+
+
+def failure_of(notebook):
+    """What `nbdev-test` would say against a notebook, in a process that runs no other."""
+    from nbdev.test import test_nb
+
+    from pcr_study.compute.parallel import release_workers
+
+    with redirect_stderr(io.StringIO()) as report:
+        passed, _ = test_nb(notebook)
+    release_workers()
+    return None if passed else report.getvalue() or "failed"
 
 
 @pytest.fixture(scope="module")
@@ -23,24 +46,50 @@ def outcomes(request):
         for item in request.session.items
         if item.originalname == "test_notebook_runs"
     ]
-    with ThreadPoolExecutor(2) as pool:
-        yield {
-            path: pool.submit(
-                subprocess.run,
-                [TOOLS / "nbdev-test", path],
-                capture_output=True,
-                text=True,
-                cwd=ROOT,
-            )
-            for path in chosen
-        }
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+    with ProcessPoolExecutor(2, context, max_tasks_per_child=1) as pool:
+        yield {path: pool.submit(failure_of, path) for path in chosen}
         pool.shutdown(cancel_futures=True)
 
 
-@pytest.mark.parametrize("notebook", RUNNABLE, ids=lambda path: path.stem)
+def module_of(notebook):
+    """Its place in nbs/lib, without the numbers."""
+    parts = [part[3:] for part in notebook.relative_to(ROOT / "nbs/lib").with_suffix("").parts]
+    return ".".join(parts).replace("evaluation.evaluation", "evaluation")
+
+
+@pytest.mark.parametrize("notebook", RUNNABLE, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_notebook_runs(notebook, outcomes):
-    done = outcomes[notebook].result()
-    assert done.returncode == 0 and "Success." in done.stdout, done.stdout + done.stderr
+    failure = outcomes[notebook].result()
+    assert failure is None, failure
+
+
+def test_a_notebook_that_fails_is_noticed(tmp_path):
+    notebook = tmp_path / "failing.ipynb"
+    notebook.write_text(LIBRARY[0].read_text().replace("import sys", "assert 1 == 2"))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        assert "AssertionError" in pool.submit(failure_of, notebook).result()
+
+
+def test_the_notebooks_mirror_the_package_in_the_order_of_imports():
+    earlier = set()
+    for notebook in LIBRARY:
+        cells = ["".join(cell["source"]) for cell in json.loads(notebook.read_text())["cells"]]
+        assert cells[1].removesuffix(".__init__") == f"#| default_exp {module_of(notebook)}"
+        exported = "\n".join(cell for cell in cells if cell.startswith("#| export"))
+        assert set(re.findall(r"from pcr_study\.(\S+) import", exported)) <= earlier, notebook
+        earlier.add(module_of(notebook))
+
+
+def test_shared_code_names_no_paper_but_in_its_settings():
+    naming = {
+        path.name
+        for folder in ("pipeline", "compute")
+        for path in (ROOT / "pcr_study" / folder).rglob("*.py")
+        if re.search(r"(?i)topotxr|pd-?dwi|qus", path.read_text())
+    }
+    assert naming == {"settings.py", "configuration.py"}
 
 
 def test_exports_match_the_notebooks(tmp_path):
@@ -71,6 +120,8 @@ def test_study_notebook_has_parameters_and_no_outputs(notebook):
 
 
 def test_settings_page_is_current():
+    from pcr_study.pipeline.study.configuration import settings_reference
+
     assert (ROOT / "docs/settings.md").read_text().endswith(settings_reference())
 
 
@@ -78,7 +129,8 @@ def test_settings_page_is_current():
     ("module", "unwanted"),
     [
         ("models.cnn", "SimpleITK numba pydantic matplotlib pydicom xgboost"),
-        ("pipeline.cli", "numpy pandas torch"),
+        ("methods.topotxr.method, pcr_study.methods.qus.method", "torch matplotlib radiomics"),
+        ("cli", "numpy pandas torch"),
     ],
 )
 def test_light_modules_stay_light(module, unwanted):

@@ -14,17 +14,19 @@ import SimpleITK as sitk
 from dicom_writer import write_series
 from sklearn.metrics import roc_auc_score
 
+from pcr_study.cohorts.simulation import simulate_cohort
+from pcr_study.compute.storage import load_archive, save_archive
 from pcr_study.data.geometry import same_grid, spacing_of, to_array, to_standard
 from pcr_study.data.images import read_volumes
 from pcr_study.data.tables import read_table
 from pcr_study.errors import InputError
-from pcr_study.pipeline.comparison import method_models
+from pcr_study.pipeline.applying import as_trained
 from pcr_study.pipeline.evaluation import labels_of
+from pcr_study.pipeline.method import installed_methods
 from pcr_study.pipeline.opening import open_study
 from pcr_study.pipeline.predicting import predict
-from pcr_study.pipeline.applying import as_trained, load_models
-from pcr_study.cohorts.simulation import simulate_cohort
-from pcr_study.compute.storage import load_archive, save_archive
+from pcr_study.pipeline.runner import run_study
+from pcr_study.pipeline.saved_models import load_models
 from pcr_study.topology.masking import cycle_masks
 
 AWKWARD = ["../../escape", "<script>alert(1)</script>", "=1+1", r"Zoë \input{x} $5_%"]
@@ -154,7 +156,7 @@ def test_the_pipeline_and_cycle_masks_give_the_same_masks(home):
 def test_the_summaries_stand_beside_the_network_and_are_saved(home):
     for table in ("gains", "main_metrics", "topotxr_table1", "final_models"):
         assert "topology summaries" in (home / f"results/tables/{table}.csv").read_text()
-    stacks = {saved["model"]: saved["columns"] for saved in load_models(home / "results")}
+    stacks = {saved.model: saved.columns for saved in load_models(home / "results")}
     assert stacks["topotxr + receptors"] == ["topotxr/TopoTxR", "clinical/receptors"]
 
 
@@ -191,6 +193,64 @@ def test_a_second_run_recomputes_nothing(home, command):
     ] == "finished"
 
 
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"overrides": ["masking.kep=1"]}, "not a setting"),
+        ({"overrides": [*SMALL, "evaluation.primary=qus/AN"]}, "qus/ANN"),
+        ({"overrides": [*SMALL, "evaluation.primary=qs/ANN"]}, "qus/…"),
+        ({"overrides": [*SMALL, "clinical.extra_columns=height"]}, "height"),
+        ({"only": ["mri"]}, "--only takes"),
+        ({"cohort": "nowhere"}, "not a cohort"),
+    ],
+)
+def test_a_run_that_has_not_begun_changes_nothing(home, mistake, message):
+    def outputs():
+        return {
+            path: digest
+            for path, digest in checksums(home / "results").items()
+            if "cache" not in path.parts
+        }
+
+    before = outputs()
+    with pytest.raises(InputError, match=message):
+        run_study(**{"cohort": home / "cohort", "out": home / "results"} | mistake)
+    assert outputs() == before
+
+
+def test_only_keeps_the_other_methods_while_they_are_current(home, tmp_path, command):
+    results = shutil.copytree(home / "results", tmp_path / "moved")
+    run = ["run", home / "cohort", "--out", results, *OPTIONS, "--only"]
+    assert "nothing was recomputed" in command(*run, "clinical")
+
+    (results / "figures/topotxr_figure1.png").unlink()
+    told = command(*run, "pddwi", "--set", "boosting.trees=5", "--set", "networks.hidden=3")
+    assert "current: clinical, topotxr." in told and "Skipping qus" in told
+    for name in ("tables/topotxr_table1.csv", "patients/SIM0-0007/loops.nii.gz"):
+        assert (results / name).read_bytes() == (home / "results" / name).read_bytes()
+    saved = {str(model.key) for model in load_models(results)}
+    assert {"topotxr/TopoTxR", "fusion/topotxr + receptors", "clinical/clinical"} <= saved
+    assert "qus/ANN" not in saved and not list(results.glob("*/qus_*"))
+    assert "TopoTxR: the networks" in (results / "report.html").read_text()
+    new, old = (
+        pd.read_csv(folder / "tables/scores.csv").query("method == 'topotxr'")
+        for folder in (results, home / "results")
+    )
+    pd.testing.assert_frame_equal(new.reset_index(drop=True), old.reset_index(drop=True))
+
+
+def test_predictions_of_cohorts_with_one_name_stay_apart(home, tmp_path):
+    results = shutil.copytree(
+        home / "results", tmp_path / "results", ignore=shutil.ignore_patterns("cache")
+    )
+    for site in ("a", "b", "a"):
+        (tmp_path / site / "cohort").mkdir(parents=True, exist_ok=True)
+        (tmp_path / site / "cohort/patients.csv").write_text(f"patient_id,hr,her2\n{site},1,0\n")
+        predict(results, tmp_path / site / "cohort", jobs=1)
+    tables = sorted(tmp_path.glob("results-cohort*/tables/predictions.csv"))
+    assert [set(pd.read_csv(path)["patient_id"]) for path in tables] == [{"a"}, {"b"}]
+
+
 def test_saved_models_score_a_new_cohort_as_freshly_fitted_ones_do(home, command):
     simulate_cohort(home / "new", patients=7, seed=1)
     for name in ("dce", "tumour"):
@@ -210,10 +270,11 @@ def test_saved_models_score_a_new_cohort_as_freshly_fitted_ones_do(home, command
     new = as_trained(
         open_study(home / "new", home / "results-new", jobs=1), load_models(home / "results")[0]
     )
-    methods = ["clinical", "topotxr", "pddwi", "qus"]
-    for model, target in zip(
-        method_models(trained, methods), method_models(new, methods), strict=True
-    ):
+    methods = [method for method in installed_methods().values() if method.name != "features"]
+    offered = (
+        [model for method in methods for model in method.models(study)] for study in (trained, new)
+    )
+    for model, target in zip(*offered, strict=True):
         if model.headline and model.outcome == "pcr":
             labels = labels_of(trained, model)
             fitted = model.estimator.fit(model.inputs.loc[labels.index], labels.to_numpy())

@@ -1,0 +1,1 @@
+"""Ways to make a cohort folder: import, fetch and simulate."""

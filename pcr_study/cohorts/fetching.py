@@ -71,7 +71,8 @@ def fetch_cohort(
     """Make `folder` a cohort, with the images in its `dicom/`. `client` is an `IDCClient`."""
     if dataset not in ("ispy1", "acrin6698"):
         raise InputError(f"fetch takes ispy1 or acrin6698, not {dataset!r}.")
-    folder, known = Path(folder).resolve(), manifest(dataset)
+    folder = Path(folder).resolve()
+    known = manifest(dataset)
     if (
         not dry_run
         and not (folder / _MARKER).exists()

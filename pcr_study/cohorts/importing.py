@@ -19,14 +19,13 @@ import SimpleITK as sitk
 from .series import SELECTORS, Selection
 from .workbooks import ClinicalData, read_clinical
 from ..compute.parallel import Workers
-from ..compute.storage import atomically
+from ..compute.storage import atomically, file_name
 from ..data.cohort import Scan, read_phases
 from ..data.frames import by_position, dicom_files, file_frames, read_frames, stack
 from ..data.geometry import same_grid, to_array
 from ..data.tables import write_csv
 from ..data.vendors import b_value
 from ..errors import InputError
-from ..pipeline.study.folder import file_name
 
 DATASETS = ("ispy1", "ispy2", "acrin6698", "dicom")
 _KEYWORDS = (
@@ -131,7 +130,8 @@ def _convert_flags(source: Path, target: Path) -> Path:
 def _confirm_contrast(rows: Sequence[dict[str, Any]]) -> None:
     """Phases that were inferred from series numbers must share a grid, and brighten."""
     phases = read_phases([Scan.model_validate(row) for row in rows])
-    before, after = phases[0], phases[1]
+    before = phases[0]
+    after = phases[1]
     if not same_grid(before, after) or np.percentile(to_array(after), 99.9) < 1.05 * np.percentile(
         to_array(before), 99.9
     ):
@@ -147,7 +147,8 @@ def _scan_rows(
     files = series.set_index("SeriesInstanceUID")["files"]
     patients: dict[str, list[dict[str, Any]]] = {}
     for number, row in enumerate(chosen.rows):
-        who, name = row["patient_id"], f"{row['visit']}_{row['kind']}"
+        who = row["patient_id"]
+        name = f"{row['visit']}_{row['kind']}"
         path = _place(files[row["series"]], to / "links" / file_name(who) / f"{name}_{number}")
         try:
             if (dataset, row["kind"]) == ("acrin6698", "tumour_mask"):
@@ -198,6 +199,24 @@ def _tables_among(sources: Sequence[Path]) -> Iterable[Path]:
             yield source
 
 
+def _patient_table(dataset: str, series: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
+    """Everyone with a clinical row or with images, and their side where all series agree on it."""
+    imaged = pd.Index(series["PatientID"].unique())
+    if dataset == "acrin6698" and len(imaged):  # the workbook covers a larger trial
+        has_split = listed.reindex(columns=["split"])["split"].notna()
+        listed = listed[listed.index.isin(imaged) | has_split]
+    patients = listed.reindex(listed.index.union(imaged))
+    sided = series[series["Laterality"].isin(["L", "R"])]
+    letters = sided.groupby("PatientID")["Laterality"].agg(lambda sides: "".join(set(sides)))
+    if len(sides := letters.map({"L": "left", "R": "right"}).dropna()):
+        patients = patients.combine_first(sides.to_frame("laterality"))
+    order = sorted(
+        patients, key=lambda name: (name not in ("pcr", "hr", "her2"), name != "pcr", name)
+    )
+    patients = patients.reindex(columns=order or ["pcr"]).convert_dtypes()
+    return patients.rename_axis("patient_id").reset_index().astype(object)
+
+
 def write_cohort(
     dataset: str,
     folders: Sequence[Path],
@@ -219,24 +238,12 @@ def write_cohort(
         *(("", f"{file} is damaged, or has no PatientID.") for file in unreadable),
     ]
     rows = _scan_rows(dataset, series, chosen, to)
-    imaged, patients = pd.Index(series["PatientID"].unique()), clinical.patients
-    if len(patients):
+    if len(clinical.patients):
+        unlisted = pd.Index(series["PatientID"].unique()).difference(clinical.patients.index)
         chosen.doubts += [
-            (who, "Has images, but no row in the clinical tables.")
-            for who in imaged.difference(patients.index)
+            (who, "Has images, but no row in the clinical tables.") for who in unlisted
         ]
-    if dataset == "acrin6698" and len(imaged):  # the workbook covers a larger trial
-        patients = patients[
-            patients.index.isin(imaged) | patients.reindex(columns=["split"])["split"].notna()
-        ]
-    sides = (
-        series[series["Laterality"].isin(["L", "R"])]
-        .groupby("PatientID")["Laterality"]
-        .agg(lambda sides: "".join(set(sides)))
-    )
-    patients = patients.reindex(patients.index.union(imaged))
-    if len(sides := sides.map({"L": "left", "R": "right"}).dropna()):
-        patients = patients.combine_first(sides.to_frame("laterality"))
+    patients = _patient_table(dataset, series, clinical.patients)
     if rows:
         scans = pd.DataFrame(rows, dtype=object)[["patient_id", "visit", "kind", "path", "phase"]]
         scans["path"] = [
@@ -245,41 +252,27 @@ def write_cohort(
         _write(scans, to / "scans.csv")
     for name, table in clinical.features.items():
         _write(table.reset_index(), to / "features" / f"{name}.csv")
+    asked = []
     if chosen.doubts:
         _write(
             pd.DataFrame(chosen.doubts, columns=["patient_id", "question"]), to / "to_confirm.csv"
         )
-    order = sorted(
-        patients, key=lambda name: (name not in ("pcr", "hr", "her2"), name != "pcr", name)
-    )
-    _write(
-        patients.reindex(columns=order or ["pcr"])
-        .convert_dtypes()
-        .rename_axis("patient_id")
-        .reset_index()
-        .astype(object),
-        to / "patients.csv",
-    )
+        asked.append(f"To confirm ({len(chosen.doubts)}, all in to_confirm.csv):")
+        asked += [f"  {who}: {doubt}" for who, doubt in chosen.doubts[:10]]
+    _write(patients, to / "patients.csv")
     summary = (
         f"Wrote {to}: {len(patients)} patient(s), {len(rows)} scan(s) and "
         f"{len(clinical.features)} feature set(s)."
     )
-    asked = [f"To confirm ({len(chosen.doubts)}, all in to_confirm.csv):"] if chosen.doubts else []
-    return "\n".join(
-        [
-            summary,
-            *clinical.notes,
-            *asked,
-            *(f"  {who}: {doubt}" for who, doubt in chosen.doubts[:10]),
-        ]
-    )
+    return "\n".join([summary, *clinical.notes, *asked])
 
 
 def import_cohort(
     dataset: str, sources: Sequence[str | Path], to: str | Path, *, jobs: int | None = None
 ) -> str:
     """Make the cohort `to` from folders of DICOM files and clinical tables. Returns a summary."""
-    paths, to = [Path(source).resolve() for source in sources], Path(to).resolve()
+    paths = [Path(source).resolve() for source in sources]
+    to = Path(to).resolve()
     if dataset not in DATASETS:
         raise InputError(f"The data sets are {', '.join(DATASETS)}, not {dataset!r}.")
     if missing := [path for path in paths if not path.exists()]:

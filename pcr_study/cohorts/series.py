@@ -84,7 +84,8 @@ def _exams(series: pd.DataFrame) -> Iterator[tuple[str, list[pd.DataFrame]]]:
 
 # %% ../../nbs/lib/14_cohorts/02_series.ipynb #8e9877b2
 def _ispy1_dce(exam: pd.DataFrame, ser: pd.Series) -> list[tuple[pd.Series, int | None]]:
-    number, slices = ser["SeriesNumber"] // 10000, ser["instanceCount"]
+    number = ser["SeriesNumber"] // 10000
+    slices = ser["instanceCount"]
     fitting = exam[
         (exam["Modality"] == "MR")
         & (exam["SeriesNumber"] < 10000)
@@ -106,7 +107,8 @@ def _ispy1_dce(exam: pd.DataFrame, ser: pd.Series) -> list[tuple[pd.Series, int 
 
 def select_ispy1(series: pd.DataFrame) -> Selection:
     """Each patient's baseline DCE, with its SER map and any tumour mask."""
-    rules, chosen = manifest("ispy1")["series"], Selection()
+    rules = manifest("ispy1")["series"]
+    chosen = Selection()
     for who, (exam, *_) in _exams(series):
         if set(exam.get("ClinicalTrialTimePointID", ())) - {rules["baseline_time_point"], ""}:
             chosen.doubts.append(
@@ -134,12 +136,14 @@ def select_ispy1(series: pd.DataFrame) -> Selection:
 # %% ../../nbs/lib/14_cohorts/02_series.ipynb #cb26d47c
 def select_acrin6698(series: pd.DataFrame) -> Selection:
     """DWI and SER with their masks, at the three visits before surgery's."""
-    rules, chosen = manifest("acrin6698")["series"], Selection()
+    rules = manifest("acrin6698")["series"]
+    chosen = Selection()
     for who, exams in _exams(series):
         for exam in exams:
             if not (found := re.search(rules["visit"], exam["StudyDescription"].iloc[0])):
                 continue
-            visit, traces = found[1], _named(exam, rules["dwi"])
+            visit = found[1]
+            traces = _named(exam, rules["dwi"])
             first = traces.drop(_named(traces, rules["retest"]).index)
             traces = first if len(first) else traces
             chosen.add_first(traces, visit, "dwi")
@@ -176,10 +180,8 @@ def _any_dce(volumes: pd.DataFrame, who: str, visit: str, chosen: Selection) -> 
         ~volumes["derived"] & (volumes["b_values"] < 2) & (volumes["positions"] >= 16)
     ]
     volumes = volumes.drop(_named(volumes, _NAMES["diffusion"]).index)
-    dynamic, named = (
-        volumes[volumes["instanceCount"] >= 2 * volumes["positions"]],
-        _named(volumes, _NAMES["dce"]),
-    )
+    dynamic = volumes[volumes["instanceCount"] >= 2 * volumes["positions"]]
+    named = _named(volumes, _NAMES["dce"])
     if len(dynamic):
         chosen.add_first(
             dynamic.sort_values("instanceCount", ascending=False, kind="stable"), visit, "dce"
@@ -211,10 +213,8 @@ def select_any(series: pd.DataFrame) -> Selection:
                 )
             )
         for visit, exam in zip(VISITS, exams, strict=False):
-            volumes, masks = (
-                exam[(exam["Modality"] == "MR") & (exam["orientations"] == 1)],
-                exam[exam["Modality"] == "SEG"],
-            )
+            volumes = exam[(exam["Modality"] == "MR") & (exam["orientations"] == 1)]
+            masks = exam[exam["Modality"] == "SEG"]
             _any_dce(volumes, who, visit, chosen)
             diffusion = volumes[volumes["b_values"] > 1].sort_values(
                 "b_values", ascending=False, kind="stable"

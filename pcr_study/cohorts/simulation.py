@@ -157,7 +157,8 @@ def _write_cohort(
         {} if full_size else _REDUCTIONS
     )
     if "rf" in modalities:
-        probe, rng = _probe(full_size), np.random.default_rng([seed, 0, 1])
+        probe = _probe(full_size)
+        rng = np.random.default_rng([seed, 0, 1])
         frames = np.stack([rf_frame(rng, _PHANTOM, probe=probe) for _ in range(8)])
         reference = _save_rf(frames, folder / "scans/phantom.npy", probe, "rf_reference")
         rows += [{"patient_id": who} | reference for who in patients.index]

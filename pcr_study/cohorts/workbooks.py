@@ -50,11 +50,11 @@ def _mapped(table: pd.DataFrame, layout: Mapping[str, Any], path: Path) -> pd.Da
         table.index,
     )
     for name in patients.columns.intersection(list(layout.get("codes", ()))):
-        codes, given = (
-            layout["codes"][name],
+        codes = layout["codes"][name]
+        given = (
             patients[name]
             .dropna()
-            .map(lambda value: value if isinstance(value, str) else label_key(str(value))),
+            .map(lambda value: value if isinstance(value, str) else label_key(str(value)))
         )
         if unknown := set(given) - set(codes):
             raise InputError(
@@ -94,7 +94,8 @@ def _read_as(layout: Mapping[str, Any], path: Path) -> pd.DataFrame | None:
 def read_clinical(dataset: str, paths: Sequence[Path]) -> ClinicalData:
     """Join a data set's tables. Any other table with a patient_id column is taken as it is."""
     known = {} if dataset == "dicom" else manifest(dataset)
-    layouts, prefix = known.get("tables", []), known.get("id_prefix")
+    layouts = known.get("tables", [])
+    prefix = known.get("id_prefix")
     if "tables_of" in known:
         layouts = [
             *layouts,

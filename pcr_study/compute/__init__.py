@@ -1,0 +1,1 @@
+"""The cache, fingerprints and the parallel map."""

@@ -176,7 +176,8 @@ def inspect_cohort(folder: str | Path) -> tuple[Cohort, list[str]]:
         raise InputError(f"{folder} is not a cohort: it has no patients.csv or patients.xlsx.")
     problems: list[str] = []
     listed = read_patients(tables["patients"], problems)
-    scans, features = {}, {}
+    scans = {}
+    features = {}
     if "scans" in tables:
         with noting(problems):
             scans = _read_scans(tables["scans"], listed.index, problems)

@@ -47,7 +47,8 @@ class Frame:
         if self.get("SamplesPerPixel", 1) != 1:
             raise InputError(f"{self.path} is a colour picture, not a scan.")
         stored = stored.reshape(-1, *stored.shape[-2:])[self.index]
-        slope, intercept = self.get("RescaleSlope", 1), self.get("RescaleIntercept", 0)
+        slope = self.get("RescaleSlope", 1)
+        intercept = self.get("RescaleIntercept", 0)
         if (slope, intercept) == (1, 0):
             return stored
         return (stored * float(slope) + float(intercept)).astype(np.float32)
@@ -112,7 +113,8 @@ def _axes(frames: Sequence[Frame]) -> Array:
     )
     if np.ptp(layouts, axis=0).max() > 1e-2:
         raise InputError(f"The slices in {frames[0].path.parent} differ in orientation or size.")
-    along, down = layouts[0, :3], layouts[0, 3:6]
+    along = layouts[0, :3]
+    down = layouts[0, 3:6]
     axes = np.array([along, down, np.cross(along, down)])
     return axes / np.linalg.norm(axes, axis=1, keepdims=True)
 
@@ -134,10 +136,12 @@ def stack(frames: Sequence[Frame], slices: Sequence[Array], *, sparse: bool = Fa
 
     Masks often leave out their empty slices. With `sparse`, such gaps are filled with zeros.
     """
-    first, folder = frames[0], frames[0].path.parent
+    first = frames[0]
+    folder = frames[0].path.parent
     axes = _axes(frames)
     offsets = (np.array([_position(frame) for frame in frames]) - _position(first)) @ axes.T
-    heights, gaps = offsets[:, 2], np.diff(offsets[:, 2])
+    heights = offsets[:, 2]
+    gaps = np.diff(offsets[:, 2])
     row_mm, column_mm = map(float, first.get("PixelSpacing"))
     if np.abs(offsets[:, :2]).max() > min(row_mm, column_mm) / 2:
         raise InputError(f"The slices in {folder} are sheared, not stacked square to their plane.")

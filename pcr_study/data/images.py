@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import SimpleITK as sitk
 
+from ..compute.sharing import shared
 from .dicom import read_dce, read_segmentation
 from .frames import dicom_files
 from .geometry import check_size, index_to_world, to_array, to_image
@@ -54,9 +55,8 @@ def is_dicom_source(path: Path) -> bool:
     return path.is_dir() or bool(dicom_files(path))
 
 
-def read_volumes(path: str | Path) -> list[sitk.Image]:
-    """The 3D volumes of a file or DICOM folder: one, or one for each phase or b-value."""
-    path = Path(path)
+@shared
+def _decoded(path: Path) -> list[sitk.Image]:
     if is_dicom_source(path):
         return read_dce(path)
     image = _read_file(path)
@@ -70,6 +70,11 @@ def read_volumes(path: str | Path) -> list[sitk.Image]:
     if components > 1:
         return [sitk.VectorIndexSelectionCast(image, index) for index in range(components)]
     return [image]
+
+
+def read_volumes(path: str | Path) -> list[sitk.Image]:
+    """The 3D volumes of a file or DICOM folder: one, or one for each phase or b-value."""
+    return list(_decoded(Path(path)))
 
 
 def read_image(path: str | Path) -> sitk.Image:

@@ -19,7 +19,8 @@ ROLES = ("low", "high", "all", "F")
 # %% ../../nbs/lib/08_dwi/01_decomposition.ipynb #6e8508d3
 def _checked(signal: ArrayLike, b_values: Sequence[float]) -> tuple[Array, Array]:
     """The signal with repeats of a b-value averaged, and its distinct b-values in rising order."""
-    values, b = np.asarray(signal), np.asarray(b_values, float)
+    values = np.asarray(signal)
+    b = np.asarray(b_values, float)
     if b.ndim != 1 or values.shape[:1] != b.shape:
         raise InputError(
             f"The signal has shape {values.shape}, whose first axis must match the {b.size} "
@@ -55,10 +56,8 @@ def plan_maps(b_values: Sequence[float], split_b: float = 100) -> dict[str, tupl
     """The b-values behind each of the `ROLES` that these b-values allow."""
     b = sorted(set(b_values))
     # Scanners miss the nominal b-value by a few per cent.
-    low, high = (
-        [each for each in b if each <= 1.1 * split_b],
-        [each for each in b if each >= 0.9 * split_b],
-    )
+    low = [each for each in b if each <= 1.1 * split_b]
+    high = [each for each in b if each >= 0.9 * split_b]
     if len(b) < 3:
         return {"all": tuple(b)} if len(b) == 2 else {}
     sets = {

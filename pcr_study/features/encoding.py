@@ -42,10 +42,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             .astype(int)
         )
         self.quantiles_ = np.nan_to_num(np.take_along_axis(np.sort(values, axis=0), places, axis=0))
-        self.centre_, self.spread_ = np.zeros(1), np.ones(1)
+        self.centre_ = np.zeros(1)
+        self.spread_ = np.ones(1)
         if self.scale:
             encoded = self.transform(X)
-            self.centre_, spread = encoded.mean(axis=0), encoded.std(axis=0)
+            self.centre_ = encoded.mean(axis=0)
+            spread = encoded.std(axis=0)
             self.spread_ = np.where(spread > 1e-9, spread, np.inf)
             self.spread_[len(self.numeric_) :] = 0.5  # scaling would magnify a rare category
         return self

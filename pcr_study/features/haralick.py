@@ -28,5 +28,6 @@ def haralick_maps(
         counts[(*np.nonzero(pair), grey[pair], neighbour[pair])] += 1
     counts = ndimage.uniform_filter(counts + counts.swapaxes(2, 3), window, axes=(0, 1)).clip(0)
     shares = counts / np.maximum(counts.sum(axis=(2, 3), keepdims=True), 1e-6)
-    entropy, energy = entr(shares).sum(axis=(2, 3)) / np.log(2), (shares**2).sum(axis=(2, 3))
+    entropy = entr(shares).sum(axis=(2, 3)) / np.log(2)
+    energy = (shares**2).sum(axis=(2, 3))
     return np.where(inside, entropy, np.nan), np.where(inside, energy, np.nan)

@@ -35,7 +35,8 @@ def _region(mask: sitk.Image, image: sitk.Image, label: int | None) -> sitk.Imag
     values = sitk.GetArrayViewFromImage(mask)
     if not values.any():
         raise TooFewVoxels("The mask is empty.")
-    box, inside = bounding_box(values), np.zeros(values.shape, np.uint8)
+    box = bounding_box(values)
+    inside = np.zeros(values.shape, np.uint8)
     inside[box] = binary(values[box], "The mask") if label is None else values[box] == label
     if not inside[box].any():
         raise TooFewVoxels("The mask has no voxel with this label.")
@@ -62,15 +63,18 @@ def _resampled(
     """The crop `image`, and the whole `mask`, on the grid that pyradiomics gives the whole image."""
     box = bounding_box(sitk.GetArrayViewFromImage(mask))[::-1]
     start, stop = np.array([(part.start, part.stop) for part in box]).T
-    old, asked = np.array(mask.GetSpacing()), np.array(settings["resampledPixelSpacing"], float)
+    old = np.array(mask.GetSpacing())
+    asked = np.array(settings["resampledPixelSpacing"], float)
     new = np.where((asked == 0) | (stop - start == 1), old, asked)
     if np.allclose(old, new):
         return image, sitk.Resample(mask, image, interpolator=sitk.sitkNearestNeighbor)
-    ratio, pad = old / new, settings["padDistance"]
+    ratio = old / new
+    pad = settings["padDistance"]
     low = np.maximum(np.floor((start - 0.5) * ratio - pad), 0)
     high = np.minimum(np.ceil((stop - 0.5) * ratio + pad), np.ceil(mask.GetSize() * ratio) - 1)
     origin = mask.TransformContinuousIndexToPhysicalPoint(0.5 * (new - old) / old + low / ratio)
-    size, interpolator = (high - low + 1).astype(int).tolist(), settings["interpolator"]
+    size = (high - low + 1).astype(int).tolist()
+    interpolator = settings["interpolator"]
 
     def onto_grid(source: sitk.Image, method: int) -> sitk.Image:
         return sitk.Resample(
@@ -82,7 +86,8 @@ def _resampled(
 
 
 def _check_levels(values: Any, width: float, min_levels: int) -> None:
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     levels = int(high // width - low // width + 1)
     if levels > MAX_LEVELS or (levels < min_levels and high > low):
         raise InputError(
@@ -114,17 +119,16 @@ def extract_features(
     extractor = featureextractor.RadiomicsFeatureExtractor(**(settings | {"additionalInfo": False}))
     extractor.enabledFeatures = {name: [] for name in classes}
     extractor.enabledImagetypes = {name: {} for name in image_types}
-    options, inside = extractor.settings, to_array(region)
+    options = extractor.settings
+    inside = to_array(region)
     box = bounding_box(inside)
     inside[box] &= np.isfinite(sitk.GetArrayViewFromImage(image)[box])
     if not inside[box].any():
         raise TooFewVoxels("No voxel in the mask has a value.")
     region = to_image(inside, image)
     if options["normalize"]:
-        image, options["normalize"] = (
-            imageoperations.normalizeImage(_without_gaps(image), **options),
-            False,
-        )
+        image = imageoperations.normalizeImage(_without_gaps(image), **options)
+        options["normalize"] = False
     if options.get("binCount") is None and set(classes) - {"shape", "shape2D"}:
         _check_levels(
             sitk.GetArrayViewFromImage(image)[box][inside[box] > 0],
@@ -139,7 +143,8 @@ def extract_features(
         image, region = _resampled(crop, region, options)
         options["resampledPixelSpacing"] = None
     else:
-        image, region = _without_gaps(image[box[::-1]]), region[box[::-1]]
+        image = _without_gaps(image[box[::-1]])
+        region = region[box[::-1]]
     try:
         return {name: float(value) for name, value in extractor.execute(image, region).items()}
     except ValueError as error:

@@ -73,7 +73,8 @@ class MinimumRedundancy(_Selector):
     def fit(self, X: Array, y: Array) -> Self:
         levels = (3 * (rankdata(X, axis=0) - 0.5) / len(X)).astype(int)
         relevance = mutual_information(levels, np.asarray(y))
-        chosen, total = [int(relevance.argmax())], np.zeros(X.shape[1])
+        chosen = [int(relevance.argmax())]
+        total = np.zeros(X.shape[1])
         while len(chosen) < min(self.k, X.shape[1]):
             total += mutual_information(levels, levels[:, chosen[-1]])
             redundancy = total / len(chosen)

@@ -28,7 +28,8 @@ def balanced_sets(y: Array, rng: np.random.Generator, limit: int | None = None) 
     """
     groups = [np.flatnonzero(y == label) for label in (0, 1)]
     major = int(len(groups[1]) > len(groups[0]))
-    size, undrawn = len(groups[1 - major]), set(groups[major])
+    size = len(groups[1 - major])
+    undrawn = set(groups[major])
     sets: list[list[Array]] = []
     if size < 3:
         raise InputError(
@@ -83,13 +84,13 @@ class BalancedEnsemble(ClassifierMixin, BaseEstimator):
         epochs: int = 200,
         seed: int = 0,
     ) -> None:
-        self.classifier, self.max_sets, self.splits, self.max_features = (
-            classifier,
-            max_sets,
-            splits,
-            max_features,
-        )
-        self.hidden, self.epochs, self.seed = hidden, epochs, seed
+        self.classifier = classifier
+        self.max_sets = max_sets
+        self.splits = splits
+        self.max_features = max_features
+        self.hidden = hidden
+        self.epochs = epochs
+        self.seed = seed
 
     def _fit_size(self, X: Array, size: int, rng: np.random.Generator) -> list[Array]:
         if self.classifier == "KNN":
@@ -144,7 +145,8 @@ class BalancedEnsemble(ClassifierMixin, BaseEstimator):
             rng,
         )
         for candidates in order.T[1:]:
-            counts, merit = (found.columns >= 0).sum(axis=1), _auc(found.test_scores).mean(axis=1)
+            counts = (found.columns >= 0).sum(axis=1)
+            merit = _auc(found.test_scores).mean(axis=1)
             growing = np.flatnonzero((counts < self.max_features) & (merit < 1))
             if not len(growing):
                 break
@@ -161,10 +163,14 @@ class BalancedEnsemble(ClassifierMixin, BaseEstimator):
         return found
 
     def fit(self, X: Array, y: Array) -> Self:
-        X, y, rng = np.asarray(X, float), np.asarray(y), np.random.default_rng(self.seed)
+        X = np.asarray(X, float)
+        y = np.asarray(y)
+        rng = np.random.default_rng(self.seed)
         found = self._search(X, balanced_sets(y, rng, self.max_sets), rng)
-        self.classes_, self.prevalence_ = np.array([0, 1]), float(y.mean())
-        self.columns_, self.members_ = found.columns, found.members
+        self.classes_ = np.array([0, 1])
+        self.prevalence_ = float(y.mean())
+        self.columns_ = found.columns
+        self.members_ = found.members
         return self
 
     def predict_proba(self, X: Array) -> Array:

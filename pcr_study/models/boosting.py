@@ -31,16 +31,17 @@ class BoostedTrees(ClassifierMixin, BaseEstimator):
         learning_rate: float = 0.05,
         seed: int = 0,
     ) -> None:
-        self.k, self.min_child_weight, self.max_depth, self.subsample = (
-            k,
-            min_child_weight,
-            max_depth,
-            subsample,
-        )
-        self.trees, self.learning_rate, self.seed = trees, learning_rate, seed
+        self.k = k
+        self.min_child_weight = min_child_weight
+        self.max_depth = max_depth
+        self.subsample = subsample
+        self.trees = trees
+        self.learning_rate = learning_rate
+        self.seed = seed
 
     def fit(self, X: Array, y: Array) -> Self:
-        X, y = np.asarray(X), np.asarray(y)
+        X = np.asarray(X)
+        y = np.asarray(y)
         self.classes_ = np.array([0, 1])
         self.chosen_ = BestByAnova(self.k).fit(X, y).chosen_
         self.positive_weight_ = float((y == 0).sum() / (y == 1).sum())

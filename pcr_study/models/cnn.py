@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -48,6 +48,42 @@ def _has_bfloat16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
 
+
+@dataclass
+class _Progress:
+    """All that a fit needs to go on: the network, its running average, and the best epoch so far."""
+
+    network: Streams
+    kept: Streams
+    optimiser: torch.optim.SGD
+    history: list[list[float]] = field(default_factory=list)
+    best_epoch: int = 0
+    best_badness: float = np.inf
+    best_weights: dict[str, Array] = field(default_factory=dict)
+
+    def save(self, file: Path) -> None:
+        momenta = {
+            name: momentum
+            for name, parameter in self.network.named_parameters()
+            if (momentum := self.optimiser.state[parameter].get("momentum_buffer")) is not None
+        }
+        tensors = {
+            "network": _arrays(self.network.state_dict()),
+            "kept": _arrays(self.kept.state_dict()),
+            "optimiser": _arrays(momenta),
+        }
+        save_archive(file, vars(self) | tensors)
+
+    def restore(self, file: Path) -> None:
+        stored = load_archive(file)
+        _load(self.network, stored.pop("network"))
+        _load(self.kept, stored.pop("kept"))
+        for name, momentum in stored.pop("optimiser").items():
+            parameter = self.network.get_parameter(name)
+            buffer = torch.empty_like(parameter).copy_(torch.from_numpy(momentum))
+            self.optimiser.state[parameter]["momentum_buffer"] = buffer
+        vars(self).update(stored)
+
 # %% ../../nbs/lib/11_models/08_cnn.ipynb #3b3bed08
 class StreamCNN(ClassifierMixin, BaseEstimator):
     """A 3D CNN with one stream for each input channel, trained by SGD on cross-entropy.
@@ -78,16 +114,23 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         checkpoints: str | None = None,
         checkpoint_seconds: float = 60,
     ) -> None:
-        self.learning_rate, self.momentum, self.weight_decay = learning_rate, momentum, weight_decay
-        self.batch_size, self.dropout, self.epochs, self.patience = (
-            batch_size,
-            dropout,
-            epochs,
-            patience,
-        )
-        self.augment, self.balance, self.average, self.streams = augment, balance, average, streams
-        self.precision, self.device, self.threads, self.seed = precision, device, threads, seed
-        self.checkpoints, self.checkpoint_seconds = checkpoints, checkpoint_seconds
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.dropout = dropout
+        self.epochs = epochs
+        self.patience = patience
+        self.augment = augment
+        self.balance = balance
+        self.average = average
+        self.streams = streams
+        self.precision = precision
+        self.device = device
+        self.threads = threads
+        self.seed = seed
+        self.checkpoints = checkpoints
+        self.checkpoint_seconds = checkpoint_seconds
 
     @contextmanager
     def session(self, shape: Sequence[int]) -> Iterator[Streams]:
@@ -195,7 +238,9 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
     def _checkpoint(self, *data: Any) -> Path | None:
         if self.checkpoints is None:
             return None
-        digest = hashlib.sha256(repr(sorted(self.get_params().items())).encode())
+        digest = hashlib.sha256(
+            repr(sorted((self.get_params() | {"checkpoints": None}).items())).encode()
+        )
         for array in map(np.asarray, data):
             digest.update(
                 repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
@@ -211,64 +256,35 @@ class StreamCNN(ClassifierMixin, BaseEstimator):
         self.shape_ = list(patients.one(0).shape[1:])
         weights = len(y) / (2 * np.bincount(y)) if self.balance else np.ones(2)
         self.offset_ = float(np.log(weights[0] / weights[1]))
-        file, saved_at = (
-            self._checkpoint(patients.sources, y, watched.sources, watched_y, peeking),
-            time.monotonic(),
-        )
+        file = self._checkpoint(patients.sources, y, watched.sources, watched_y, peeking)
+        saved_at = time.monotonic()
         with self.session(self.shape_) as network:
-            optimiser, kept, history, best = self.optimiser(network), deepcopy(network), [], {}
+            state = _Progress(network, deepcopy(network), self.optimiser(network))
             if file and is_intact(file):
-                state = load_archive(file)
-                history, best = state["history"], state["best"]
-                _load(network, state["weights"])
-                _load(kept, state["kept"])
-                for name, parameter in network.named_parameters():
-                    if name in state["momenta"]:
-                        optimiser.state[parameter]["momentum_buffer"] = torch.empty_like(
-                            parameter
-                        ).copy_(torch.from_numpy(state["momenta"][name]))
-            while len(history) < self.epochs and (
-                peeking or len(history) - best.get("epoch", 0) <= self.patience
-            ):
-                loss = self._epoch(network, kept, optimiser, patients, y, weights, len(history))
-                odds = self._log_odds(kept, watched, self.batch_size)
-                errors = np.logaddexp(0, np.where(watched_y == 1, -odds, odds))
-                watched_loss = float(np.average(errors, weights=weights[watched_y]))
-                badness = (
-                    -f1_score(watched_y, odds > 0, pos_label=0, zero_division=0)
-                    if peeking
-                    else watched_loss
+                state.restore(file)
+            while (epoch := len(state.history)) < self.epochs:
+                if not peeking and epoch - state.best_epoch > self.patience:
+                    break
+                loss = self._epoch(
+                    network, state.kept, state.optimiser, patients, y, weights, epoch
                 )
-                warming_up = not peeking and len(history) <= self.epochs // 3
-                if not best or warming_up or badness < best["badness"]:
-                    best = {
-                        "epoch": len(history),
-                        "badness": badness,
-                        "weights": _arrays(kept.state_dict()),
-                    }
-                history.append([loss, watched_loss])
+                odds = self._log_odds(state.kept, watched, self.batch_size)
+                errors = np.logaddexp(0, np.where(watched_y == 1, -odds, odds))
+                badness = float(np.average(errors, weights=weights[watched_y]))
+                state.history.append([loss, badness])
+                if peeking:
+                    badness = -f1_score(watched_y, odds > 0, pos_label=0, zero_division=0)
+                warming_up = not peeking and epoch <= self.epochs // 3
+                if epoch == 0 or warming_up or badness < state.best_badness:
+                    state.best_epoch = epoch
+                    state.best_badness = badness
+                    state.best_weights = _arrays(state.kept.state_dict())
                 if file and time.monotonic() - saved_at >= self.checkpoint_seconds:
-                    momenta = {
-                        name: optimiser.state[parameter]["momentum_buffer"]
-                        for name, parameter in network.named_parameters()
-                        if self.momentum
-                    }
-                    save_archive(
-                        file,
-                        {
-                            "history": history,
-                            "best": best,
-                            "weights": _arrays(network.state_dict()),
-                            "kept": _arrays(kept.state_dict()),
-                            "momenta": _arrays(momenta),
-                        },
-                    )
+                    state.save(file)
                     saved_at = time.monotonic()
-        self.weights_, self.best_epoch_, self.history_ = (
-            best["weights"],
-            best["epoch"],
-            np.array(history),
-        )
+        self.weights_ = state.best_weights
+        self.best_epoch_ = state.best_epoch
+        self.history_ = np.array(state.history)
         if file:
             file.unlink(missing_ok=True)
         return self

@@ -48,7 +48,8 @@ class EvidenceStacker(ClassifierMixin, BaseEstimator):
         return np.nan_to_num(np.asarray(X, float)) / self.scale_
 
     def fit(self, X: Array, y: Array) -> Self:
-        evidence, labels = np.asarray(X, float), np.asarray(y)
+        evidence = np.asarray(X, float)
+        labels = np.asarray(y)
         self.classes_ = np.array([0, 1])
         present = np.maximum(np.isfinite(evidence).sum(axis=0), 1)
         self.scale_ = np.maximum(np.sqrt(np.nansum(evidence**2, axis=0) / present), 1e-9)
@@ -56,7 +57,8 @@ class EvidenceStacker(ClassifierMixin, BaseEstimator):
         penalised = np.arange(design.shape[1]) > 0
 
         def loss(weights: Array) -> tuple[float, Array]:
-            odds, shrunk = design @ weights, weights * penalised
+            odds = design @ weights
+            shrunk = weights * penalised
             value = (np.logaddexp(0, odds) - labels * odds).sum() + shrunk @ shrunk / 2
             return value, design.T @ (expit(odds) - labels) + shrunk
 

@@ -93,7 +93,8 @@ def _normalised(values: torch.Tensor, counts: Array, norm: nn.BatchNorm3d) -> to
     """Batch normalisation without momentum, of rows that each stand for `counts` voxels."""
     assert norm.running_mean is not None and norm.running_var is not None
     assert norm.num_batches_tracked is not None
-    mean, variance = norm.running_mean, norm.running_var
+    mean = norm.running_mean
+    variance = norm.running_var
     if norm.training:
         total = float(counts.sum())
         shares = torch.as_tensor(counts / total, dtype=values.dtype)

@@ -17,7 +17,8 @@ from ..types import Array
 LEARNING_RATE = 0.01
 PENALTY = 0.1
 _LANES = 32
-_ONE, _HALF = np.float32(1), np.float32(0.5)
+_ONE = np.float32(1)
+_HALF = np.float32(0.5)
 _PADE = tuple(np.float32(value) for value in (135135, 17325, 378, 62370, 3150, 28, 4.97))
 
 # %% ../../nbs/lib/11_models/10_tiny.ipynb #3d20fca0
@@ -42,12 +43,12 @@ def _train_block(
     rows, inputs, _ = X.shape
     output = hidden * inputs
     X, weights = X.copy(), start.copy()  # fresh arrays cannot overlap, which frees the compiler
-    gradient, first, second = np.zeros_like(weights), np.zeros_like(weights), np.zeros_like(weights)
-    active, total, error = (
-        np.empty((hidden, _LANES), np.float32),
-        np.empty(_LANES, np.float32),
-        np.empty(_LANES, np.float32),
-    )
+    gradient = np.zeros_like(weights)
+    first = np.zeros_like(weights)
+    second = np.zeros_like(weights)
+    active = np.empty((hidden, _LANES), np.float32)
+    total = np.empty(_LANES, np.float32)
+    error = np.empty(_LANES, np.float32)
     for epoch in range(1, epochs + 1):
         for index in range(len(weights)):
             for lane in range(_LANES):
@@ -100,7 +101,8 @@ def fit_networks(
     (batch, hidden + 1). Biases come last.
     """
     batch, rows, features = X.shape
-    lanes, output = -(-batch // _LANES) * _LANES, hidden * (features + 1)
+    lanes = -(-batch // _LANES) * _LANES
+    output = hidden * (features + 1)
     inputs = np.ones((rows, features + 1, lanes), np.float32)
     inputs[:, :-1] = X[np.arange(lanes) % batch].transpose(1, 2, 0)
     limits = np.sqrt(

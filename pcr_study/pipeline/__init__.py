@@ -1,1 +1,1 @@
-"""Settings, cache, notebook runner, report and command line."""
+"""Run, check and predict with any installed method."""

@@ -8,7 +8,6 @@ __all__ = ['VIEWS', 'Scene', 'previews', 'show_scan', 'tint', 'qc_figure', 'rend
 # %% ../../nbs/lib/12_plots/03_cycles.ipynb #5ea902dc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,7 +25,9 @@ from pcr_study.plots.style import (
     outline,
     scale_bar,
     show_picture,
+    styled,
 )
+from ..topology.sections import Section, sections
 from ..types import Array, Mask
 
 VIEWS = {"From the side": 90, "Oblique": 45, "From the front": 0}
@@ -49,18 +50,11 @@ class Scene:
         return getattr(self, name)[::-1, :, focus.sum(axis=(0, 1)).argmax()]
 
 
-def previews(scene: Scene) -> dict[str, Any]:
-    """The few slices that `qc_figure` needs: three sagittal ones and an axial one."""
-    breast = scene.breast if scene.breast.any() else np.ones_like(scene.breast)
-    share = np.cumsum(breast.sum(axis=(0, 1))) / breast.sum()
-    arrays = (scene.volume, scene.breast, scene.loops, scene.bubbles, scene.tumour)
-    across = np.searchsorted(share, (0.2, 0.5, 0.8))
-    upwards = int(np.average(np.arange(len(breast)), weights=breast.sum(axis=(1, 2))))
-    if scene.tumour.any():
-        upwards = int(scene.tumour.sum(axis=(1, 2)).argmax())
-    cuts = [np.s_[::-1, :, x] for x in across] + [np.s_[upwards]]
-    slices = [np.stack([array[cut] for array in arrays], dtype=np.float32) for cut in cuts]
-    return {"slices": slices, "spacings": [scene.spacing[:2]] * 3 + [scene.spacing[1:]]}
+def previews(scene: Scene) -> list[Section]:
+    """The few slices that `qc_figure` needs."""
+    return sections(
+        scene.volume, scene.spacing, scene.breast, (scene.loops, scene.bubbles), scene.tumour
+    )
 
 
 def show_scan(axes: Axes, picture: Array, spacing: Array, title: str = "") -> None:
@@ -77,13 +71,14 @@ def tint(axes: Axes, mask: Array, spacing: Array, colour: str, alpha: float = 0.
     show_picture(axes, layer, spacing, axes.get_title())
 
 
-def qc_figure(preview: Mapping[str, Any], patient: str) -> Figure:
+@styled
+def qc_figure(cuts: Sequence[Section], patient: str) -> Figure:
     """The breast region in green, any tumour in orange, and the cycles, on the slices of `previews`."""
     figure, (panels,) = new_figure(1, 4, size=(2.1, 2.7), quick=True)
     titles = [f"{patient[:24]}, sagittal", "sagittal, middle", "sagittal", "axial"]
-    for axes, (volume, breast, loops, bubbles, tumour), spacing, title in zip(
-        panels, preview["slices"], preview["spacings"], titles, strict=True
-    ):
+    for axes, cut, title in zip(panels, cuts, titles, strict=True):
+        volume, breast, loops, bubbles, tumour = cut.layers
+        spacing = cut.spacing
         show_scan(axes, volume, spacing, title)
         tint(axes, bubbles, spacing, RED)
         tint(axes, loops, spacing, SKY)
@@ -99,7 +94,8 @@ def render(
     """An RGB picture of (mask, colour, opacity) layers on white. 0° looks from the front."""
     shape = np.array(layers[0][0].shape)
     height, depth, width = shape * spacing
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    cos = np.cos(np.radians(degrees))
+    sin = np.sin(np.radians(degrees))
     size = np.array(
         [depth * cos + width * sin, height, max(np.hypot(width, depth) * 0.85, width, depth)]
     )
@@ -146,6 +142,7 @@ def show_cycles(
     )
 
 
+@styled
 def structures_figure(scenes: Mapping[str, Scene], spare_columns: int = 0) -> Figure:
     """Figure 5's left part: for each titled scene, a slice with its tumour and three 3D views."""
     figure, panels = new_figure(len(scenes), 4 + spare_columns, size=(2.3, 2.7))

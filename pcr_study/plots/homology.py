@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from .style import BLUE, GREEN, GREY, RED, new_figure
+from .style import BLUE, GREEN, GREY, RED, new_figure, styled
 from ..topology.persistence import persistence
 from ..topology.textbook import cubical_complex, reduce_columns
 from ..types import Array, Mask
@@ -52,10 +52,12 @@ def _draw_matrix(axes: Axes, matrix: Mask, title: str, rows: str, columns: str) 
     axes.spines[:].set_visible(False)
 
 # %% ../../nbs/lib/12_plots/02_homology.ipynb #c3034bf1
+@styled
 def filtration_figure(f: Array) -> Figure:
     """Figure 3: a 2D function, its sublevel sets as two loops are born and die, and its diagram."""
     result = persistence(f[None])
-    pairs, colours = result.diagram(1)[:2], [RED, GREEN]
+    pairs = result.diagram(1)[:2]
+    colours = [RED, GREEN]
     figure, (panels,) = new_figure(1, 6, size=(2.0, 2.6))
     panels[0].imshow(f, cmap="gray")
     panels[0].set_title("f")
@@ -75,6 +77,7 @@ def filtration_figure(f: Array) -> Figure:
     return figure
 
 
+@styled
 def reduction_figure(f: Array) -> Figure:
     """Figure 4: a small cubical complex, its boundary matrices, and the cycles they reduce to."""
     built = cubical_complex(f)
@@ -115,6 +118,7 @@ def reduction_figure(f: Array) -> Figure:
     return figure
 
 
+@styled
 def diagrams_figure(diagrams: Sequence[Array], kept: Sequence[int], patient: str) -> Figure:
     """A scan's loops and bubbles, with the first `kept` rows of each in colour."""
     figure, (panels,) = new_figure(1, 2, size=(3.8, 3.3))

@@ -13,13 +13,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .style import BLUE, COLOURS, GREY, RED, new_figure
+from .style import BLUE, COLOURS, GREY, RED, new_figure, styled
 from ..stats.auc import fold_aucs
 from ..stats.curves import calibration, mean_roc, net_benefit
 from ..stats.intervals import Estimate
 from ..stats.tests import p_text
 
 # %% ../../nbs/lib/12_plots/04_performance.ipynb #6544e01f
+@styled
 def curves_figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """ROC, calibration and decision curves of some named prediction tables."""
     figure, ((roc, calibrated, decision, key),) = new_figure(1, 4, size=(2.9, 3.1))
@@ -90,6 +91,7 @@ def draw_estimates(
     )
 
 
+@styled
 def forest_figure(aucs: Mapping[str, Estimate], gains: Mapping[str, Estimate]) -> Figure:
     """Each model's AUC, and beside it its gain over receptor status."""
     figure, (panels,) = new_figure(
@@ -122,6 +124,7 @@ def forest_figure(aucs: Mapping[str, Estimate], gains: Mapping[str, Estimate]) -
     return figure
 
 
+@styled
 def survival_figure(
     patients: pd.DataFrame, groupings: Mapping[str, pd.Series]
 ) -> tuple[Figure, pd.DataFrame]:
@@ -136,7 +139,8 @@ def survival_figure(
     tests = []
     for axes, (title, called) in zip(panels.flat, groupings.items(), strict=False):
         known = patients[["rfs_days", "rfs_event"]].assign(group=called).dropna()
-        years, events = known["rfs_days"] / 365.25, known["rfs_event"]
+        years = known["rfs_days"] / 365.25
+        events = known["rfs_event"]
         for group, name, colour in ((1, "pCR", RED), (0, "non-pCR", BLUE)):
             if (members := known["group"] == group).any():
                 fitter = KaplanMeierFitter().fit(

@@ -100,10 +100,8 @@ def calibrate(
     spacing: bool = True,
 ) -> Calibration:
     """Analyse a phantom with the windows that its scans will get. `spacing` prepares for SAS too."""
-    band, grid = (
-        band_mhz or phantom_band([reference], window_mm),
-        window_grid(reference, window_mm, overlap),
-    )
+    band = band_mhz or phantom_band([reference], window_mm)
+    grid = window_grid(reference, window_mm, overlap)
     order = ar_order or round(50 * reference.sampling_mhz / 40)
     frequencies = analysis_frequencies(reference.sampling_mhz, band, grid)
     coarse, fine = (part / reference.sampling_mhz for part in frequencies)
@@ -117,7 +115,8 @@ def calibrate(
                 f"An autoregressive order of {order} is too high for windows of {grid.samples} "
                 "samples."
             )
-        every, basis = max(1, grid.samples // (2 * grid.rows.step)), ar_basis(fine, order)
+        every = max(1, grid.samples // (2 * grid.rows.step))
+        basis = ar_basis(fine, order)
         rows = [
             [ar_power(gate, basis).mean(axis=0) for gate in gates(frame, grid)[::every]]
             for frame in reference.samples

@@ -26,7 +26,8 @@ def _polygon(path: Path, rf: RF) -> Mask:
     table = read_table(path, known=names).select_dtypes(float).reindex(columns=names)
     if len(table) < 3 or table.isna().any(axis=None):
         raise InputError(f"The polygon {path} needs three or more rows of lateral_mm and depth_mm.")
-    corners, shape = table.to_numpy() / rf.spacing_mm, np.array(rf.samples.shape[1:])
+    corners = table.to_numpy() / rf.spacing_mm
+    shape = np.array(rf.samples.shape[1:])
     if (corners < -0.05 * shape).any() or (corners > 1.05 * shape).any():
         raise InputError(
             f"The polygon {path} lies off its image; measure from the first line and the probe's "

@@ -124,7 +124,8 @@ def _read_array(path: Path) -> _Read:
 
 def _read_metaimage(path: Path) -> _Read:
     image = read_image(path)
-    samples, (along, across) = to_array(image), image.GetSpacing()[:2]
+    samples = to_array(image)
+    (along, across) = image.GetSpacing()[:2]
     if samples.shape[1] > samples.shape[2]:
         samples, along, across = samples.swapaxes(1, 2), across, along
     # A spacing of 1 is what a file has when nobody set it.
@@ -168,7 +169,8 @@ def read_rf(
     samples = np.array(samples, order="C", ndmin=3)
     if path.suffix.lower() != ".rf":
         _require_rf(samples, path)
-    rate, pitch = sampling_mhz or rate, line_spacing_mm or pitch
+    rate = sampling_mhz or rate
+    pitch = line_spacing_mm or pitch
     for name, value, low, high in (
         ("sampling_mhz", rate, 2, 1000),
         ("line_spacing_mm", pitch, 0.005, 2),

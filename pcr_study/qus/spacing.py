@@ -30,23 +30,28 @@ def burg(gates: Array, order: int) -> tuple[Array, Array]:
     coefficients = np.zeros((order + 1, lines), np.float32)
     coefficients[0] = 1
     for stage in range(1, order + 1):
-        cross, energy = np.zeros(lines, np.float32), np.full(lines, _TINY)
+        cross = np.zeros(lines, np.float32)
+        energy = np.full(lines, _TINY)
         for index in range(samples - stage):
-            ahead, behind = forward[index + stage], backward[index]
+            ahead = forward[index + stage]
+            behind = backward[index]
             for line in range(lines):
                 cross[line] += ahead[line] * behind[line]
                 energy[line] += ahead[line] * ahead[line] + behind[line] * behind[line]
         reflection = np.float32(-2) * cross / energy
         residual *= np.float32(1) - reflection * reflection
         for index in range(samples - stage):
-            ahead, behind = forward[index + stage], backward[index]
+            ahead = forward[index + stage]
+            behind = backward[index]
             for line in range(lines):
-                first, second = ahead[line], behind[line]
+                first = ahead[line]
+                second = behind[line]
                 ahead[line] = first + reflection[line] * second
                 behind[line] = second + reflection[line] * first
         before = coefficients[:stage].copy()
         for index in range(stage):
-            changed, mirrored = coefficients[stage - index], before[index]
+            changed = coefficients[stage - index]
+            mirrored = before[index]
             for line in range(lines):
                 changed[line] += reflection[line] * mirrored[line]
     return coefficients, residual
@@ -74,14 +79,17 @@ def _first_peaks(ripples: Array, shortest: int, longest: int) -> Array:
             continue
         total = np.zeros(len(ripples), np.float32)
         for index in range(len(columns) - lag):
-            first, second = columns[index], columns[index + lag]
+            first = columns[index]
+            second = columns[index + lag]
             for row in range(len(total)):
                 total[row] += first[row] * second[row]
         sums[lag] = total
     for row in range(len(ripples)):
         highest = 0.0
         for lag in range(longest, shortest - 1, -1):
-            earlier, middle, later = sums[lag - 1, row], sums[lag, row], sums[lag + 1, row]
+            earlier = sums[lag - 1, row]
+            middle = sums[lag, row]
+            later = sums[lag + 1, row]
             if middle > 0.6 * highest and earlier < middle >= later:
                 highest = max(highest, middle)
                 peaks[0, row] = lag + 0.5 * (earlier - later) / (earlier - 2 * middle + later)

@@ -71,7 +71,8 @@ class WindowGrid:
 def window_grid(rf: RF, window_mm: float = 2.0, overlap: float = 0.94) -> WindowGrid:
     """The windows of a whole frame."""
     across, down = rf.spacing_mm
-    lines, samples = max(1, round(window_mm / across)), round(window_mm / down)
+    lines = max(1, round(window_mm / across))
+    samples = round(window_mm / down)
     if lines > rf.samples.shape[1] or not 16 <= samples <= rf.samples.shape[2]:
         raise InputError(
             f"A window of {window_mm:g} mm is {lines} lines × {samples} samples, which this "
@@ -79,10 +80,8 @@ def window_grid(rf: RF, window_mm: float = 2.0, overlap: float = 0.94) -> Window
         )
     line_step = max(1, round((1 - overlap) * lines))
     sample_step = max(1, round(line_step * across / down))
-    columns, rows = (
-        range(0, rf.samples.shape[1] - lines + 1, line_step),
-        range(0, rf.samples.shape[2] - samples + 1, sample_step),
-    )
+    columns = range(0, rf.samples.shape[1] - lines + 1, line_step)
+    rows = range(0, rf.samples.shape[2] - samples + 1, sample_step)
     return WindowGrid(lines, samples, columns, rows, rf.spacing_mm)
 
 # %% ../../nbs/lib/09_qus/03_spectra.ipynb #1ee0a27a
@@ -167,10 +166,8 @@ def mean_spectrum(rf: RF, frequencies_mhz: Array, window_mm: float = 2.0) -> Arr
 
 def six_db_band(frequencies_mhz: Array, power: Array) -> tuple[float, float]:
     """The contiguous frequencies within 6 dB of the peak."""
-    weak, peak = (
-        np.flatnonzero(np.pad(power < power.max() * 10**-0.6, 1, constant_values=True)),
-        power.argmax() + 1,
-    )
+    weak = np.flatnonzero(np.pad(power < power.max() * 10**-0.6, 1, constant_values=True))
+    peak = power.argmax() + 1
     return float(frequencies_mhz[weak[weak < peak].max()]), float(
         frequencies_mhz[weak[weak > peak].min() - 2]
     )

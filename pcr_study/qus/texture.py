@@ -21,7 +21,8 @@ def matrix_measures(counts: Array) -> Array:
     """The `TEXTURES` of one co-occurrence matrix. Correlation is NaN for a constant map."""
     p = counts / counts.sum()
     i, j = np.indices(p.shape)
-    di, dj = i - (p * i).sum(), j - (p * j).sum()
+    di = i - (p * i).sum()
+    dj = j - (p * j).sum()
     spread = np.sqrt((p * di**2).sum() * (p * dj**2).sum())
     correlation = (p * di * dj).sum() / spread if spread > 1e-12 else np.nan
     return np.array(
@@ -40,7 +41,8 @@ def texture(
     The levels span the percentiles `clip_percent` and 100 − `clip_percent`, so that one extreme
     pixel cannot squeeze all others into a few levels.
     """
-    valid, measures = np.isfinite(values), []
+    valid = np.isfinite(values)
+    measures = []
     if valid.any():
         low, high = np.percentile(values[valid], (clip_percent, 100 - clip_percent))
         grey = np.full(values.shape, -1)

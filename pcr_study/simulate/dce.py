@@ -81,37 +81,22 @@ def _near(points: Array, where: Mask, axes: list[Array], radius: float) -> Mask:
     return near
 
 # %% ../../nbs/lib/05_simulate/02_dce.ipynb #9ff4beb4
-def breast_phantom(
-    rng: np.random.Generator,
-    *,
-    shape: tuple[int, int, int] = (40, 56, 56),
-    layout: Literal["sagittal", "axial"] = "sagittal",
-    laterality: Literal["left", "right"] = "left",
-    density: float = 0.5,
-    noise: float = 2.5,
-) -> BreastPhantom:
-    """Simulate one exam.
-
-    Parameters
-    ----------
-    shape : slices, rows and columns; the field of view is fixed, so this sets the resolution
-    layout : a sagittal scan of one breast, or an axial scan of both
-    laterality : the side of the tumour
-    density : from 0 (a sparse tree) to 1 (a dense mesh)
-    noise : the standard deviation in each channel; fat has a signal of 22
-    """
-    side = 1 if laterality == "left" else -1
+def _axes_mm(shape: tuple[int, int, int], layout: str, side: int) -> list[Array]:
+    """Where the voxels lie towards superior, posterior and left."""
+    counts = shape
+    limits = [(-70, 70), (-80, 110), (-160, 160)]
     if layout == "sagittal":
-        counts, limits = (
-            (shape[1], shape[2], shape[0]),
-            [(-70, 70), (-75, 55), side * 75 + np.array([-55, 55])],
-        )
-    else:
-        counts, limits = shape, [(-70, 70), (-80, 110), (-160, 160)]
-    axes = [
+        counts = shape[1], shape[2], shape[0]
+        limits = [(-70, 70), (-75, 55), (75 * side - 55, 75 * side + 55)]
+    return [
         np.linspace(low, high, count) for (low, high), count in zip(limits, counts, strict=True)
     ]
-    spacing = np.array([axis[1] - axis[0] for axis in axes])
+
+
+def _anatomy(
+    axes: list[Array], spacing: Array, side: int, density: float, rng: np.random.Generator
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The masks of the tissues, of which later ones cover earlier ones, and of the true regions."""
     z, y, x = np.meshgrid(*(axis.astype(np.float32) for axis in axes), indexing="ij", sparse=True)
 
     radii = rng.uniform((46, 52, 42), (56, 66, 50))
@@ -148,22 +133,6 @@ def breast_phantom(
         "gland": gland,
         "tumour": tumour,
     }
-
-    def placed(array: Array) -> sitk.Image:
-        image = sitk.GetImageFromArray(array)
-        image.SetSpacing(spacing[::-1].tolist())
-        image.SetOrigin([float(axis[0]) for axis in axes[::-1]])
-        return sitk.DICOMOrient(image, "PIR") if layout == "sagittal" else image
-
-    gain = rng.uniform(4, 12)  # scanners differ in scale
-    coil = np.exp(-np.maximum(y + 30, 0) / 220)
-    phases = []
-    for phase in range(3):
-        signal = np.zeros(body.shape, np.float32)
-        for name, where in tissues.items():
-            signal[where] = _SIGNAL[name][phase]
-        measured = rician(ndimage.gaussian_filter(signal, 0.4) * coil, noise, rng)
-        phases.append(placed(np.round(gain * measured).astype(np.int16)))
     regions = {
         "breast": breasts & (x * side > 0),
         "gland": gland,
@@ -172,6 +141,48 @@ def breast_phantom(
         "chest": chest,
         "air": ~body,
     }
+    return tissues, regions
+
+# %% ../../nbs/lib/05_simulate/02_dce.ipynb #1235ba94
+def breast_phantom(
+    rng: np.random.Generator,
+    *,
+    shape: tuple[int, int, int] = (40, 56, 56),
+    layout: Literal["sagittal", "axial"] = "sagittal",
+    laterality: Literal["left", "right"] = "left",
+    density: float = 0.5,
+    noise: float = 2.5,
+) -> BreastPhantom:
+    """Simulate one exam.
+
+    Parameters
+    ----------
+    shape : slices, rows and columns; the field of view is fixed, so this sets the resolution
+    layout : a sagittal scan of one breast, or an axial scan of both
+    laterality : the side of the tumour
+    density : from 0 (a sparse tree) to 1 (a dense mesh)
+    noise : the standard deviation in each channel; fat has a signal of 22
+    """
+    side = 1 if laterality == "left" else -1
+    axes = _axes_mm(shape, layout, side)
+    spacing = np.array([axis[1] - axis[0] for axis in axes])
+    tissues, regions = _anatomy(axes, spacing, side, density, rng)
+
+    def placed(array: Array) -> sitk.Image:
+        image = sitk.GetImageFromArray(array)
+        image.SetSpacing(spacing[::-1].tolist())
+        image.SetOrigin([float(axis[0]) for axis in axes[::-1]])
+        return sitk.DICOMOrient(image, "PIR") if layout == "sagittal" else image
+
+    gain = rng.uniform(4, 12)  # scanners differ in scale
+    coil = np.exp(-np.maximum(axes[1].astype(np.float32)[:, None] + 30, 0) / 220)
+    phases = []
+    for phase in range(3):
+        signal = np.zeros(regions["air"].shape, np.float32)
+        for name, where in tissues.items():
+            signal[where] = _SIGNAL[name][phase]
+        measured = rician(ndimage.gaussian_filter(signal, 0.4) * coil, noise, rng)
+        phases.append(placed(np.round(gain * measured).astype(np.int16)))
     return BreastPhantom(
         phases, {name: placed(mask.astype(np.uint8)) for name, mask in regions.items()}
     )

@@ -19,7 +19,8 @@ from ..types import Array
 # %% ../../nbs/lib/06_stats/03_auc.ipynb #4747ee0a
 def placements(labels: Array, scores: Array) -> tuple[Array, Array]:
     """For each positive and each negative, the share of its pairs that are in the right order."""
-    ranks, positive = rankdata(scores), labels == 1
+    ranks = rankdata(scores)
+    positive = labels == 1
     below = [ranks[group] - rankdata(scores[group]) for group in (positive, ~positive)]
     return below[0] / (~positive).sum(), 1 - below[1] / positive.sum()
 

@@ -44,10 +44,8 @@ def characteristics(
         values = patients.get(column, pd.Series(dtype=float))
         if values.isna().all():
             continue
-        title, first = (
-            (_CONTINUOUS | _BINARY).get(column, column.replace("_", " ").capitalize()),
-            len(rows),
-        )
+        title = (_CONTINUOUS | _BINARY).get(column, column.replace("_", " ").capitalize())
+        first = len(rows)
         if column in _CONTINUOUS:
             spreads = {
                 name: "{:.1f} ± {:.1f} ({:.1f} to {:.1f})".format(

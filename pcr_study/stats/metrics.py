@@ -72,7 +72,8 @@ def estimates(predictions: pd.DataFrame) -> dict[str, Estimate]:
     folds = predictions["fold"].nunique()
 
     def estimate(by_repeat: Array, variance: float, count: float, lowest: float = 0) -> Estimate:
-        defined, span = by_repeat[~np.isnan(by_repeat)], 1 - lowest
+        defined = by_repeat[~np.isnan(by_repeat)]
+        span = 1 - lowest
         value = float(defined.mean()) if len(defined) else np.nan
         factor = training_factor(variance, defined.tolist(), folds) if len(defined) else 1
         low, high = bounded_interval((value - lowest) / span, variance / span**2, factor, count)

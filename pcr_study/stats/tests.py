@@ -22,7 +22,9 @@ from ..types import Array
 # %% ../../nbs/lib/06_stats/05_tests.ipynb #6d8b44fb
 def mcnemar(first: pd.DataFrame, second: pd.DataFrame, *, positives_only: bool = False) -> float:
     """The exact p-value for equal accuracy, or among positives, for equal sensitivity."""
-    both = paired(first, second).query("repeat == 0" + " and label == 1" * positives_only)
+    both = paired(first, second).query("repeat == 0")
+    if positives_only:
+        both = both.query("label == 1")
     right, other = (
         (both[f"probability{end}"] >= both[f"threshold{end}"]) == both["label"]
         for end in ("", "_other")

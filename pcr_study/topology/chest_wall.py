@@ -73,7 +73,7 @@ def _torso_surface(skin_mm: Array, seen: Mask) -> Array:
 def front_of(outline: Outline) -> Front:
     """The skin, with a tilted paraboloid behind it."""
     skin = first_depth(outline.body)
-    seen = outline.body.any(axis=1)
+    seen = skin < outline.body.shape[1]
     torso = _torso_surface(skin * GRID_MM, seen) / GRID_MM if seen.any() else skin
     return Front(outline, skin, seen, torso)
 

@@ -38,9 +38,11 @@ def _root_tree(partner: Array, merging_edges: Array, steps: Array) -> tuple[Arra
     for link in range(len(parent) + len(merging_edges)):
         if link >= len(parent):
             edge = merging_edges[link - len(parent)]
-            start, move = edge >> 3, steps[(edge & 7) >> 1]
+            start = edge >> 3
+            move = steps[(edge & 7) >> 1]
         elif partner[8 * link] < CRITICAL:
-            start, move = link, moves[partner[8 * link]]
+            start = link
+            move = moves[partner[8 * link]]
         else:
             continue
         parent[start] ^= start + move
@@ -182,7 +184,8 @@ def _mark_bubbles(basin: Array, elder: Array, chosen: Array, corners: Array) -> 
     # A voxel is on a surface unless the eight cubes round it all have one label.
     mask = np.zeros(len(basin), np.bool_)
     reach = corners[7]
-    marked, own = mask[reach:], cubes[reach:]
+    marked = mask[reach:]
+    own = cubes[reach:]
     for corner in corners[1:]:
         other = cubes[reach - corner :]
         for voxel in range(len(marked)):

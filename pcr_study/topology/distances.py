@@ -20,7 +20,8 @@ def sliced_summary(diagram: Array, directions: int = 10) -> Array:
     parts = []
     # GUDHI leaves out the last direction, and so do we, so that the values agree.
     for angle in np.linspace(-np.pi / 2, np.pi / 2, directions, endpoint=False)[:-1]:
-        counts, sums = [], []
+        counts = []
+        sums = []
         for points in (diagram, middles):
             places = np.sort(points @ (np.cos(angle), np.sin(angle)))
             counts.append(np.searchsorted(places, _EDGES))

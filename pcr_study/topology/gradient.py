@@ -92,7 +92,8 @@ def _row_stars(rank: Array, z: int, y: int, stars: Array) -> None:
     stars[:] = 1 << _CENTRE
     for place in _BY_DIMENSION[1:]:
         neighbour = rank[z + _PLACES[place, 2], y + _PLACES[place, 1], 1 + _PLACES[place, 0] :]
-        faces, bit = np.int32(_FACES[place]), np.int32(1 << place)
+        faces = np.int32(_FACES[place])
+        bit = np.int32(1 << place)
         for x in range(len(stars)):
             present = (neighbour[x] < centre[x]) & (stars[x] & faces == faces)
             stars[x] |= bit if present else np.int32(0)

@@ -28,7 +28,8 @@ def _basins(partner: Array, kind: int, extrema: Array, steps: Array) -> Array:
         end = start
         while basin[np.uint64(end)] < 0:  # unsigned indices spare the check for wrapping
             end += moves[partner[np.uint64(8 * end + kind)]]
-        voxel, label = start, basin[end]
+        voxel = start
+        label = basin[end]
         while voxel != end:
             basin[np.uint64(voxel)] = label
             voxel += moves[partner[np.uint64(8 * voxel + kind)]]
@@ -42,7 +43,8 @@ def _merge(first: Array, second: Array, count: int) -> tuple[Array, Array]:
     elder = np.zeros(count, np.int32)
     link = np.full(count, -1, np.int32)
     for index in range(len(first)):
-        left, right = first[index], second[index]
+        left = first[index]
+        right = second[index]
         while root[left] != left:
             root[left] = root[root[left]]
             left = root[left]

@@ -52,11 +52,14 @@ def _add_sets(pool: Array, used: int, first: int, second: int) -> tuple[int, int
         return _EMPTY, used
     if used == _FULL or used + pool[first] + pool[second] + 1 > len(pool):
         return _EMPTY, _FULL
-    left, left_end = first + 1, first + 1 + pool[first]
-    right, right_end = second + 1, second + 1 + pool[second]
+    left = first + 1
+    left_end = first + 1 + pool[first]
+    right = second + 1
+    right_end = second + 1 + pool[second]
     end = used + 1
     while left < left_end and right < right_end:
-        a, b = pool[left], pool[right]
+        a = pool[left]
+        b = pool[right]
         pool[end] = min(a, b)
         end += a != b
         left += a <= b
@@ -92,7 +95,8 @@ def _flow_boundaries(
     used = _EMPTY + 1
     for index, edge in enumerate(births):
         flow[edge >> 1] = used
-        pool[used], pool[used + 1] = 1, index
+        pool[used] = 1
+        pool[used + 1] = index
         used += 2
     # Depth first. Along a path each step is a new edge, and a voxel owns three at most.
     stack = np.empty(3 * len(partner) // 8, np.int32)
@@ -104,7 +108,8 @@ def _flow_boundaries(
             depth = 0 if flow[start >> 1] == _UNKNOWN else -1
             while depth >= 0:
                 edge = stack[depth]
-                kind, direction = edge & 7, partner[np.uint64(edge)]
+                kind = edge & 7
+                direction = partner[np.uint64(edge)]
                 first = edge + edge_flows[kind, direction, 0]
                 second = edge + edge_flows[kind, direction, 1]
                 third = edge + edge_flows[kind, direction, 2]
@@ -176,9 +181,11 @@ def _reduce(pool: Array, used: int, columns: Array, killer: Array) -> int:
                 end += 1
             pool[used] = end - used - 1
             for index in range(pool[used] // 2):
-                low, high = used + 1 + index, end - 1 - index
+                low = used + 1 + index
+                high = end - 1 - index
                 pool[low], pool[high] = pool[high], pool[low]
-            columns[column], used = used, end
+            columns[column] = used
+            used = end
         owner[pivot] = columns[column]
         killer[pivot] = column
     return used
@@ -208,7 +215,8 @@ def pair_loops(gradient: Gradient, merging_edges: Array, closing_squares: Array)
     # Flowing neighbouring squares one after another keeps their edges in the processor's cache.
     by_position = stable_order(squares[deaths] >> 7)
     tables = _square_edges(gradient.steps), _edge_flows(gradient.steps)
-    columns, killer = np.empty_like(deaths), np.empty_like(births)
+    columns = np.empty_like(deaths)
+    killer = np.empty_like(births)
     capacity = len(gradient.partner) // 2 + 4 * len(births)
     while True:
         pool = np.empty(capacity, np.int32)

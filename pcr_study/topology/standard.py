@@ -56,7 +56,8 @@ class Grid:
 # %% ../../nbs/lib/07_topology/10_standard.ipynb #55300e0c
 def grid_over(region: Mask, spacing: Array, step: Array) -> Grid:
     """The voxels of size `step` that cover the box of a region, whose own voxels have `spacing`."""
-    places, scan_places = [], []
+    places = []
+    scan_places = []
     for count, theirs, ours, box in zip(
         region.shape, spacing, step, bounding_box(region), strict=True
     ):

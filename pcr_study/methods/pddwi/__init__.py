@@ -1,0 +1,1 @@
+"""Decomposed diffusion MRI, radiomics and boosted trees."""

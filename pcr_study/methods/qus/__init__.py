@@ -1,0 +1,1 @@
+"""Quantitative ultrasound, and small networks."""

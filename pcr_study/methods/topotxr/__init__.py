@@ -1,0 +1,1 @@
+"""Topological cycles in DCE-MRI, and a 3D CNN."""

@@ -1,0 +1,1 @@
+"""Figures, tables, galleries and the page."""

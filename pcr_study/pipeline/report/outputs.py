@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from ...data.tables import write_csv
 from ..study.study import Study
-from ...plots.style import stamp, to_png
+from ...plots.style import stamp, to_pdf, to_png
 
 _SHOWN_ROWS = 45
 
@@ -43,7 +43,7 @@ def show_figure(study: Study, name: str, figure: Figure, caption: str) -> None:
     with study.writing(f"figures/{name}.png") as partial:
         partial.write_bytes(png)
     with study.writing(f"figures/{name}.pdf") as partial:
-        figure.savefig(partial, dpi=200, metadata={"CreationDate": None})
+        partial.write_bytes(to_pdf(figure))
     display(Image(png, alt=name))
     show_markup(_caption(name, caption))
 
@@ -59,11 +59,10 @@ def save_table(study: Study, name: str, table: pd.DataFrame) -> None:
 def _as_text(value: Any) -> str:
     if pd.isna(value):
         return ""
-    return (
-        (f"{value:.0f}" if value % 1 == 0 and abs(value) > 1 else f"{value:.3f}")
-        if isinstance(value, float)
-        else str(value)
-    )
+    if not isinstance(value, float):
+        return str(value)
+    is_count = value % 1 == 0 and abs(value) > 1
+    return f"{value:.0f}" if is_count else f"{value:.3f}"
 
 
 def to_latex(table: pd.DataFrame, caption: str) -> str:

@@ -1,0 +1,1 @@
+"""A cohort, its settings and its results folder."""

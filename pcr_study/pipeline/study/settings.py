@@ -7,7 +7,6 @@ __all__ = ['Several', 'Choices', 'Share', 'Fraction', 'Positive', 'Count', 'Radi
            'Masking', 'Cnn', 'Baselines', 'Dwi', 'Boosting', 'Phantom', 'Ultrasound', 'Networks', 'Settings']
 
 # %% ../../../nbs/lib/13_pipeline/01_study/01_settings.ipynb #1e633eb0
-import math
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -51,10 +50,13 @@ class Evaluation(Section):
     """Label shuffles that stand beside an `as_published` score."""
     permutations: int = Field(default=0, ge=0)
     """Reruns of the primary model's whole procedure on shuffled labels, for its p-value."""
-    primary: str | None = Field(
-        default=None, pattern="^(clinical|features|topotxr|pddwi|qus|fusion)/."
-    )
+    primary: str | None = Field(default=None, pattern="^.+/.")
     """The one model named in advance, as `method/model`. The others are then exploratory."""
+
+    @property
+    def primary_method(self) -> str:
+        """The method of the primary model, if there is one."""
+        return (self.primary or "").partition("/")[0]
 
 
 class Clinical(Section):
@@ -127,11 +129,6 @@ class Cnn(Section):
         names = ("learning_rate", "momentum", "weight_decay", "batch_size", "dropout")
         return {name: getattr(self, name) for name in names}
 
-    @property
-    def points(self) -> int:
-        """How many settings the search compares. With one, there is no search."""
-        return min(self.candidates, math.prod(map(len, self.searched.values())))
-
 
 class Baselines(Section):
     bin_width: Positive = 0.1
@@ -174,6 +171,12 @@ class Boosting(Section):
     """Boosting rounds."""
     learning_rate: Positive = 0.05
     """Shrinkage of each round."""
+
+    @property
+    def searched(self) -> dict[str, tuple[Any, ...]]:
+        """The grid of the search."""
+        names = ("k", "min_child_weight", "max_depth", "subsample")
+        return {name: getattr(self, name) for name in names}
 
 
 class Phantom(Section):

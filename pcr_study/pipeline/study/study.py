@@ -6,50 +6,66 @@
 __all__ = ['Study']
 
 # %% ../../../nbs/lib/13_pipeline/01_study/04_study.ipynb #75ccf3e0
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ...compute.cache import Cache
+from ...compute.storage import file_name
 from ...data.cohort import Cohort, Scan, select
-from .folder import file_name, writing
+from .folder import writing
 from .settings import Settings
+
+_Value = TypeVar("_Value")
 
 # %% ../../../nbs/lib/13_pipeline/01_study/04_study.ipynb #c3ee2517
 @dataclass(frozen=True, eq=False)
 class Study:
+    """A cohort with its settings, its results folder `out`, and the cache in that."""
+
     cohort: Cohort
     settings: Settings
     out: Path
     cache: Cache
-    memory: dict[str, Any] = field(default_factory=dict, repr=False)  # what is worked out once
+    method_order: tuple[str, ...] = ()  # in tables
+    choices: dict[str, Any] = field(default_factory=dict, repr=False)  # see `settled`
+    _memory: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def scans(self, patient: str, kind: str, visit: str = "T0") -> tuple[Scan, ...]:
         """A patient's rows of scans.csv."""
         return select(self.cohort.scans.get(patient, ()), kind, visit)
 
+    def among(self, patients: list[str]) -> "Study":
+        """The study of these patients alone."""
+        cohort = replace(self.cohort, listed=self.cohort.listed.loc[patients])
+        return replace(self, cohort=cohort, choices=dict(self.choices))
+
     def writing(self, name: str) -> AbstractContextManager[Path]:
         """A temporary path that becomes the file `name` of the results."""
         return writing(self.out, name)
 
-    def save_for(self, patient: str, files: dict[str, bytes]) -> None:
+    def save_for(self, patient: str, files: Mapping[str, bytes]) -> None:
         """Write files into a patient's folder."""
         for name, content in files.items():
             with self.writing(f"patients/{file_name(patient)}/{name}") as partial:
                 partial.write_bytes(content)
 
-    def settled(self, name: str, choose: Callable[[], Any]) -> Any:
+    def once(self, name: str, work: Callable[[], _Value]) -> _Value:
+        """What `work` gives, remembered for as long as this study is open."""
+        if name not in self._memory:
+            self._memory[name] = work()
+        return self._memory[name]
+
+    def settled(self, name: str, choose: Callable[[], _Value]) -> _Value:
         """A choice that is made once for the cohort, such as a grid. Saved models bring theirs."""
-        choices = self.memory.setdefault("settled", {})
-        if name not in choices:
-            choices[name] = choose()
-        return choices[name]
+        if name not in self.choices:
+            self.choices[name] = choose()
+        return self.choices[name]
 
     @property
     def mark(self) -> str:
         """What every figure and table must say about the cohort."""
-        return " ".join(
-            ["Simulated data."] * self.settings.simulated + [self.settings.caveat]
-        ).strip()
+        simulated = "Simulated data." if self.settings.simulated else ""
+        return f"{simulated} {self.settings.caveat}".strip()
