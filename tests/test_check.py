@@ -99,7 +99,7 @@ def test_an_implausible_region_stops_the_run_with_a_picture(tmp_path, command):
 
 
 def test_a_dry_run_counts_every_fit_and_writes_nothing(tmp_path, command):
-    simulate_cohort(tmp_path / "cohort", patients=15, modalities=["dce"], jobs=1)
+    simulate_cohort(tmp_path / "cohort", patients=18, modalities=["dce"], jobs=1)
     arguments = tmp_path / "cohort", tmp_path / "out"
     message = command("run", arguments[0], "--out", arguments[1], "--dry-run", "--jobs", 1)
     # In 3 folds: two networks, seven ablations, and two audits on real and on shuffled labels.

@@ -1,12 +1,12 @@
 import io
 import json
+import logging
 import multiprocessing
 import re
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import redirect_stderr
 from pathlib import Path
 
 import pytest
@@ -32,8 +32,9 @@ def failure_of(notebook):
 
     from pcr_study.compute.parallel import release_workers
 
-    with redirect_stderr(io.StringIO()) as report:
-        passed, _ = test_nb(notebook)
+    report = io.StringIO()
+    logging.getLogger().addHandler(logging.StreamHandler(report))
+    passed, _ = test_nb(notebook)
     release_workers()
     return None if passed else report.getvalue() or "failed"
 

@@ -83,7 +83,10 @@ def test_the_next_run_keeps_them(home, tmp_path):
         run_study(home / "cohort", results, only=["clinical"], models=models, tell=told.append)
         assert "nothing was recomputed" in told[-1]
     (results / "figures/comparison_forest.png").unlink()
+    unused = results / "cache/fit/unused.0.npz"
+    unused.touch()
     run_study(home / "cohort", results, only=["clinical"])
+    assert not unused.exists() and any(results.glob("cache/own_measurement/*"))
     assert "enhancement/forest" in set(table(results, "gains")["Model"])
     assert "enhancement/logistic" in {str(model.key) for model in load_models(results)}
 

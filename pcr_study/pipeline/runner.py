@@ -17,8 +17,9 @@ from ..compute.countdown import Countdown, duration_text
 from ..compute.parallel import Workers, release_workers
 from ..errors import InputError, raise_problems
 from .check import find_limits, find_problems
+from .clinical import receptor_model
 from .evaluation import Model
-from .evaluation.fusion import FUSION
+from .evaluation.fusion import FUSION, plan_stacks
 from .evaluation.scores import stored_predictions
 from .forecast import Forecast, forecast
 from .method import installed_methods
@@ -70,22 +71,29 @@ def _announce(
     return ahead
 
 
-def _check_primary(study: Study, own: Sequence[Model]) -> None:
+def _check_primary(study: Study, plan: Plan, own: Sequence[Model]) -> None:
     """Catch a mistyped name while the earlier results still stand. A first run finds it later."""
-    evaluation = study.settings.evaluation
-    if evaluation.primary is None:
-        return
+    primary = study.settings.evaluation.primary
+    method = study.settings.evaluation.primary_method
     earlier = read_record(study.out).get("models", {})
-    names = {*earlier.get(evaluation.primary_method, ()), *(str(model.key) for model in own)}
-    method = installed_methods().get(evaluation.primary_method)
-    if method and method.name in earlier:
-        names.update(str(model.key) for model in method.models(study))
-    is_unforeseen = (method or evaluation.primary_method == FUSION) and not names
-    if evaluation.primary not in names and not is_unforeseen:
-        known = ", ".join(sorted(names) or (f"{name}/…" for name in installed_methods()))
-        raise InputError(
-            f"evaluation.primary is {evaluation.primary!r}, but the models are: {known}."
+    names = {*earlier.get(method, ()), *(str(model.key) for model in own)}
+    if primary is None or primary in names:
+        return
+    installed = installed_methods()
+    if method not in (*installed, FUSION):
+        names.update(f"{name}/…" for name in (*installed, FUSION))
+    elif method not in earlier:
+        return
+    elif method == FUSION:
+        members = [model for each in plan.methods for model in each.models(study)]
+        names.update(
+            str(stack.model.key) for stack in plan_stacks([*receptor_model(study), *members])
         )
+    else:
+        names.update(str(model.key) for model in installed[method].models(study))
+    if primary not in names:
+        known = ", ".join(sorted(names))
+        raise InputError(f"evaluation.primary is {primary!r}, but the models are: {known}.")
 
 
 def _check(study: Study, plan: Plan, own: Sequence[Model]) -> dict[str, float]:
@@ -94,7 +102,7 @@ def _check(study: Study, plan: Plan, own: Sequence[Model]) -> dict[str, float]:
         "The cohort has problems; mend them, or give the patients a reason in the column exclude",
         find_problems(study, plan.methods),
     )
-    _check_primary(study, own)
+    _check_primary(study, plan, own)
     release_workers()
     return {"seconds": round(time.monotonic() - started, 1)}
 
