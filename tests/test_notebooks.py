@@ -1,6 +1,5 @@
 import io
 import json
-import logging
 import multiprocessing
 import re
 import shutil
@@ -32,8 +31,7 @@ def failure_of(notebook):
 
     from pcr_study.compute.parallel import release_workers
 
-    report = io.StringIO()
-    logging.getLogger().addHandler(logging.StreamHandler(report))
+    sys.__stderr__ = report = io.StringIO()  # where nbdev writes a cell's traceback
     passed, _ = test_nb(notebook)
     release_workers()
     return None if passed else report.getvalue() or "failed"

@@ -9,6 +9,7 @@ __all__ = ['Cache']
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -169,3 +170,5 @@ class Cache:
         for file in self.files():
             if file.name.partition(".")[0] not in used:
                 file.unlink()
+                with suppress(OSError):  # it goes with its last file
+                    file.parent.rmdir()
