@@ -120,6 +120,17 @@ def test_a_users_helper_module_counts_as_it_is_now(study, tmp_path, monkeypatch)
     assert auc_of(study, through(steps.step)) == 1
 
 
+def test_helpers_that_all_call_each_other_are_keyed_at_once(tmp_path):
+    names = [f"step{number}" for number in range(30)]
+    source = "\n".join(f"def {name}(): return {', '.join(names)}, SIZE" for name in names)
+    keys = set()
+    for size in (1, 2, 1):
+        variables = {"__name__": "helpers", "SIZE": size}
+        exec(source, variables)
+        keys.add(fingerprint(variables["step0"], Checksums(tmp_path / "x")))
+    assert len(keys) == 2
+
+
 def test_a_frozen_estimator_counts_by_what_it_has_learnt(study):
     inputs = pd.DataFrame({"signal": [0, 1], "noise": 0})
     for labels, expected in (([0, 1], 1), ([1, 0], 0)):

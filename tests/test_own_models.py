@@ -89,6 +89,8 @@ def test_the_next_run_keeps_them(home, tmp_path):
     assert not unused.exists() and any(results.glob("cache/own_measurement/*"))
     assert "enhancement/forest" in set(table(results, "gains")["Model"])
     assert "enhancement/logistic" in {str(model.key) for model in load_models(results)}
+    run_study(home / "cohort", results, only=["clinical"], models=home / "my_models.py")
+    assert "fusion/all methods" in set(table(results, "gains")["Model"])
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from pcr_study.pipeline.evaluation import labels_of
 from pcr_study.pipeline.method import installed_methods
 from pcr_study.pipeline.opening import open_study
 from pcr_study.pipeline.predicting import predict
-from pcr_study.pipeline.runner import run_study
+from pcr_study.pipeline.runner import dry_run, run_study
 from pcr_study.pipeline.saved_models import load_models
 from pcr_study.topology.masking import cycle_masks
 
@@ -225,7 +225,7 @@ def test_only_keeps_the_other_methods_while_they_are_current(home, tmp_path, com
 
     (results / "figures/topotxr_figure1.png").unlink()
     told = command(*run, "pddwi", "--set", "boosting.trees=5", "--set", "networks.hidden=3")
-    assert "current: clinical, topotxr." in told and "Skipping qus" in told
+    assert "current: clinical, topotxr." in told and "out of date: qus." in told
     for name in ("tables/topotxr_table1.csv", "patients/SIM0-0007/loops.nii.gz"):
         assert (results / name).read_bytes() == (home / "results" / name).read_bytes()
     saved = {str(model.key) for model in load_models(results)}
@@ -237,6 +237,8 @@ def test_only_keeps_the_other_methods_while_they_are_current(home, tmp_path, com
         for folder in (results, home / "results")
     )
     pd.testing.assert_frame_equal(new.reset_index(drop=True), old.reset_index(drop=True))
+    ahead = dry_run(home / "cohort", results, only=["topotxr"], overrides=SMALL, jobs=1)
+    assert "11_cycle_masking" in ahead.seconds, "the figure that was removed is made again"
 
 
 def test_predictions_of_cohorts_with_one_name_stay_apart(home, tmp_path):

@@ -28,7 +28,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from .checksums import Checksums
-from .code import code_digest, is_ours
+from .code import code_digest, is_ours, versions
 
 _LIBRARY_FOLDERS = (
     sysconfig.get_path("stdlib"),
@@ -70,7 +70,8 @@ def _release_of(module: str) -> str | None:
         return sys.version
     file = getattr(sys.modules.get(module), "__file__", None)
     if module != "__main__" and file and file.startswith(_LIBRARY_FOLDERS):
-        return f"{getattr(sys.modules[package], '__version__', '')} {_file_digest(file)}"
+        stated = getattr(sys.modules[package], "__version__", "")
+        return f"{stated} {versions([package])} {_file_digest(file)}"
     return None
 
 
@@ -121,16 +122,21 @@ def _table_parts(table: pd.DataFrame) -> Any:
 
 
 class _Hasher(cloudpickle.Pickler):
-    def __init__(self, checksums: Checksums, within: tuple[Any, ...] = ()) -> None:
+    def __init__(self, checksums: Checksums, seen: dict[Any, int], in_code: bool) -> None:
         self._hash = hashlib.sha256()
         super().__init__(SimpleNamespace(write=self._hash.update), pickle.HIGHEST_PROTOCOL)
         self.fast = True  # no memo, which would tell equal objects from identical ones
         self._checksums = checksums
-        self._within = within  # the definitions that are being described, outermost first
+        self._seen = seen  # each definition is described once, and after that numbered
+        self._in_code = in_code
 
     def digest(self, value: Any) -> str:
         self.dump(value)
         return self._hash.hexdigest()[:32]
+
+    def _apart(self, value: Any) -> str:
+        """The digest of a set's item, which must not depend on the items before it."""
+        return _Hasher(self._checksums, dict(self._seen), self._in_code).digest(value)
 
     def _code(self, value: FunctionType | type | ModuleType) -> Any:
         if isinstance(value, ModuleType):
@@ -141,9 +147,10 @@ class _Hasher(cloudpickle.Pickler):
             release = _release_of(value.__module__ or "")
         if release and (not isinstance(value, FunctionType) or _has_own_name(value)):
             return name, getattr(value, "__module__", ""), release
-        if value in self._within:
-            return "recursion", self._within.index(value)
-        inner = _Hasher(self._checksums, (*self._within, value))
+        if value in self._seen:
+            return "again", self._seen[value]
+        self._seen[value] = len(self._seen)
+        inner = _Hasher(self._checksums, self._seen, in_code=True)
         return name, release, inner.digest(_definition(value, release is not None))
 
     def persistent_id(self, value: Any) -> Any:
@@ -155,7 +162,7 @@ class _Hasher(cloudpickle.Pickler):
                 return None
             case Digested():
                 return "digested", value.digest
-            case Path() if self._within and value.is_dir():
+            case Path() if self._in_code and value.is_dir():
                 raise NoFingerprint("its code may read anything in a folder")
             case Path():
                 return "file", value.suffix, self._checksums.of(value)
@@ -169,8 +176,7 @@ class _Hasher(cloudpickle.Pickler):
             case pd.DataFrame():
                 return "table", _table_parts(value)
             case set() | frozenset():
-                digests = (_Hasher(self._checksums, self._within).digest(item) for item in value)
-                return "set", sorted(digests)
+                return "set", sorted(map(self._apart, value))
             case BaseModel():
                 return "model", type(value), list(value)
             case CodeType():
@@ -186,6 +192,6 @@ class _Hasher(cloudpickle.Pickler):
 def fingerprint(value: Any, checksums: Checksums) -> str:
     """A digest of a value, in which a path stands for its file's content."""
     try:
-        return _Hasher(checksums).digest(value)
+        return _Hasher(checksums, {}, in_code=False).digest(value)
     except (pickle.PicklingError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise NoFingerprint(str(error)) from error

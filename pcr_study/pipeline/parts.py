@@ -52,6 +52,8 @@ class Work:
 
     parts: list[Part]
     current: set[str]
+    edited: set[str]  # current parts of which the user has changed or removed a file
+    dropped: list[str]  # of the earlier run: neither current nor wanted
     by_hand: set[Path]  # records of models that were evaluated outside a run
 
     @property
@@ -82,15 +84,13 @@ def _method_part(study: Study, method: Method) -> Part:
     inputs: list[Any] = [study_digest(study), method]  # someone else's method may read anything
     if is_ours(method.models.__module__):
         others = (each for each in installed_methods().values() if each is not method)
-        settings = study.settings.model_dump(
-            exclude={name for each in others for name in each.sections}
-        )
-        cohort = study.cohort
+        theirs = {name for each in others for name in each.sections}
+        features = {} if method.modalities else study.cohort.features
         inputs = [
-            settings,
-            cohort.listed,
-            cohort.scans,
-            {} if method.modalities else cohort.features,
+            study.settings.model_dump(exclude=theirs),
+            study.cohort.listed,
+            study.cohort.scans,
+            features,
         ]
     return Part(method.name, _identity(study, inputs), notebooks_of(method))
 
@@ -98,6 +98,16 @@ def _method_part(study: Study, method: Method) -> Part:
 def _content(study: Study, paths: Iterable[Path]) -> str:
     checksums = sorted(map(study.cache.checksums.of_file, paths))
     return hashlib.sha256("".join(checksums).encode()).hexdigest()[:32]
+
+
+def _comparison_part(
+    study: Study, parts: Sequence[Part], by_hand: set[Path], fuses_own: bool
+) -> Part:
+    compared = [(part.name, part.identity) for part in parts], _content(study, by_hand)
+    identity = _identity(study, study_digest(study), study.cohort.folder.name, compared, fuses_own)
+    return Part(
+        COMPARISON, identity, named(study_notebooks("40_comparison", "41_statistics", "42_methods"))
+    )
 
 
 def _state(study: Study, part: Part, paths: set[Path]) -> _Finished:
@@ -111,41 +121,39 @@ def remaining_work(study: Study, plan: Plan) -> Work:
     record = read_record(study.out) if (study.out / "run.json").exists() else {}
     earlier = {name: _Finished(**items) for name, items in record.get("parts", {}).items()}
     paths = written(study.out)
-    parts = []
-    current = set()
 
-    def add(part: Part, is_wanted: bool) -> None:
+    def is_as_left(part: Part, digest: str = "outputs") -> bool:
         before = earlier.get(part.name)
-        if before and before.identity == part.identity:
-            now = _state(study, part, paths[part.name])
-            if now.outputs == before.outputs or (
-                not is_wanted and now.essentials == before.essentials
-            ):
-                current.add(part.name)
-        if is_wanted or part.name in current:
-            parts.append(part)
+        if before is None or before.identity != part.identity:
+            return False
+        return bool(
+            getattr(_state(study, part, paths[part.name]), digest) == getattr(before, digest)
+        )
 
-    add(
-        Part(COHORT, _identity(study, study_digest(study)), named(study_notebooks("01_cohort"))),
-        True,
+    opening = Part(
+        COHORT, _identity(study, study_digest(study)), named(study_notebooks("01_cohort"))
     )
-    for method in sorted([*plan.methods, *plan.left_out], key=lambda method: method.order):
-        if not method.reported_by:
-            add(_method_part(study, method), method in plan.methods)
-    has_own = any(method.name == OWN for method in plan.methods)
-    if not has_own and OWN in earlier and earlier[OWN].study == study_digest(study):
-        add(Part(OWN, earlier[OWN].identity, notebooks_of(own_method([]))), False)
+    methods = sorted([*plan.methods, *plan.left_out], key=lambda method: method.order)
+    candidates = [opening, *(_method_part(study, each) for each in methods if not each.reported_by)]
+    wanted = {COHORT, *(method.name for method in plan.methods)}
+    if OWN not in wanted and OWN in earlier and earlier[OWN].study == study_digest(study):
+        candidates.append(Part(OWN, earlier[OWN].identity, notebooks_of(own_method([]))))
+    parts = [part for part in candidates if part.name in wanted or is_as_left(part, "essentials")]
+    whole = {part.name for part in parts if is_as_left(part)}
+    edited = {part.name for part in parts} - wanted - whole
+    current = whole | edited
 
     of_runs = {path for name, own in paths.items() if name != BY_HAND for path in own}
     by_hand = set(record_files(study)) - of_runs
-    compared = [(part.name, part.identity) for part in parts], _content(study, by_hand)
-    identity = _identity(study, study_digest(study), study.cohort.folder.name, compared)
-    notebooks = named(study_notebooks("40_comparison", "41_statistics", "42_methods"))
-    add(Part(COMPARISON, identity, notebooks), True)
-    if len(current) < len(parts) or record.get("status") != "finished":
-        current.discard(COMPARISON)
+    comparison = _comparison_part(study, parts, by_hand, fuses_own=OWN in wanted)
+    # One that has fused the user's models also serves a run that is not given them.
+    serving = [comparison, _comparison_part(study, parts, by_hand, fuses_own=True)]
+    is_finished = record.get("status") == "finished" and len(current) == len(parts)
+    if is_finished and any(map(is_as_left, serving)):
+        current.add(COMPARISON)
     study.cache.checksums.save()
-    return Work(parts, current, by_hand)
+    dropped = sorted(earlier.keys() - {COMPARISON, *(part.name for part in parts)})
+    return Work([*parts, comparison], current, edited, dropped, by_hand)
 
 
 def clear_outdated(study: Study, work: Work) -> None:
@@ -155,9 +163,13 @@ def clear_outdated(study: Study, work: Work) -> None:
     retain(study.out, kept | {BY_HAND: work.by_hand})
 
 
-def finished_parts(study: Study, parts: Iterable[Part]) -> Mapping[str, Mapping[str, str]]:
+def finished_parts(
+    study: Study, work: Work, parts: Iterable[Part]
+) -> Mapping[str, Mapping[str, str]]:
     """For run.json: the state in which these parts stand."""
     paths = written(study.out)
     states = {part.name: asdict(_state(study, part, paths[part.name])) for part in parts}
+    for name in work.edited:  # so that a run that wants this part makes it whole again
+        states[name]["outputs"] = ""
     study.cache.checksums.save()
     return states

@@ -66,6 +66,8 @@ def _announce(
         return None
     if kept := [part.name for part in work.parts if part.name in work.current]:
         tell(f"Keeping what is still current: {', '.join(kept)}.")
+    if work.dropped:
+        tell(f"Removing what is out of date: {', '.join(work.dropped)}.")
     ahead = forecast(study, plan, work, workers.size())
     tell(str(ahead))
     return ahead
@@ -174,7 +176,7 @@ def _run(
         "skipped": _omissions(plan, work),
         "stages": stages,
         "forecast": {"seconds": ahead.seconds, "bytes": ahead.disk},
-        "parts": finished_parts(study, done),
+        "parts": finished_parts(study, work, done),
         **provenance(study),
     }
     with handed_over(own) as own_models, begun(study.out, record):
@@ -193,7 +195,7 @@ def _run(
                     _write_report(study, plan, work)
             study.cache.close_log(part.name)
             done.append(part)
-            record["parts"] = finished_parts(study, done)
+            record["parts"] = finished_parts(study, work, done)
             write_record(study.out, {"status": "running", **record})
         write_record(study.out, {"status": "finished", "models": _model_names(study), **record})
     study.cache.drop_unused()
