@@ -134,13 +134,13 @@ def run(
 
 @app.command()
 def check(cohort: Cohort, overrides: Overrides = None, jobs: Jobs = None) -> None:
-    """List all of a cohort's problems at once."""
+    """Say how a cohort was read, and list all of its problems at once."""
     from pcr_study.errors import raise_problems
     from pcr_study.pipeline.check import check_cohort
 
-    problems, limits = check_cohort(cohort, overrides or (), jobs)
-    for limit in limits:
-        typer.echo(limit)
+    problems, remarks = check_cohort(cohort, overrides or (), jobs)
+    for remark in remarks:
+        typer.echo(remark)
     raise_problems(f"{cohort} has {len(problems)} problem(s)", problems)
     typer.echo(f"{cohort} is ready to run.")
 

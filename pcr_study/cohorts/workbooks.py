@@ -9,15 +9,18 @@ __all__ = ['ClinicalData', 'full_id', 'read_clinical']
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ..data.grids import sheet_names
+from ..data.labels import label_key, meaning
 from ..data.manifests import manifest
-from ..data.patients import PATIENT_COLUMNS, label_key
-from ..data.tables import by_patient, read_table, sheet_names
+from ..data.patients import PATIENT_COLUMNS
+from ..data.tables import by_patient, read_table
 from ..errors import InputError, raise_problems
 
 # %% ../../nbs/lib/14_cohorts/01_workbooks.ipynb #1f0fff6d
@@ -91,6 +94,27 @@ def _read_as(layout: Mapping[str, Any], path: Path) -> pd.DataFrame | None:
     return table if layout["id"] in table else None
 
 
+def _joined(sources: Sequence[tuple[str, pd.DataFrame]], notes: list[str]) -> pd.DataFrame:
+    """The named tables as one. An outcome on which they disagree is left blank, and noted."""
+    patients = pd.DataFrame()
+    for _, table in sources:
+        patients = patients.combine_first(table)
+    for outcome in ("pcr", "mr_score", "rfs_event"):
+        claims: dict[str, dict[object, str]] = {}
+        for name, table in sources:
+            for who, label in table.get(outcome, pd.Series()).dropna().items():
+                with suppress(KeyError):  # `check` names a label that has no meaning
+                    if (value := meaning(outcome, str(label))) is not None:
+                        claims.setdefault(who, {})[value] = name
+        for who, files in claims.items():
+            if len(files) > 1:
+                patients.loc[who, outcome] = None
+                notes.append(
+                    f"{' and '.join(files.values())} disagree on {outcome} of {who}; it is left blank."
+                )
+    return patients
+
+
 def read_clinical(dataset: str, paths: Sequence[Path]) -> ClinicalData:
     """Join a data set's tables. Any other table with a patient_id column is taken as it is."""
     known = {} if dataset == "dicom" else manifest(dataset)
@@ -102,6 +126,7 @@ def read_clinical(dataset: str, paths: Sequence[Path]) -> ClinicalData:
             *(layout for layout in manifest(known["tables_of"])["tables"] if "columns" in layout),
         ]
     found = ClinicalData()
+    sources = []
     for path in paths:
         matches = [
             (layout, table) for layout in layouts if (table := _read_as(layout, path)) is not None
@@ -111,16 +136,14 @@ def read_clinical(dataset: str, paths: Sequence[Path]) -> ClinicalData:
             if "features" in layout:
                 found.features |= _by_horizon(table, layout)
             else:
-                found.patients = found.patients.combine_first(_mapped(table, layout, path))
+                sources.append((path.name, _mapped(table, layout, path)))
         if not matches:
             table = read_table(path, known=PATIENT_COLUMNS, text=PATIENT_COLUMNS)
             if "patient_id" not in table:
                 raise InputError(
                     f"{path} is not a table of {dataset}, and has no patient_id column."
                 )
-            found.patients = found.patients.combine_first(
-                _indexed(table, "patient_id", prefix, path)
-            )
+            sources.append((path.name, _indexed(table, "patient_id", prefix, path)))
         elif matches[0][0].get("sha256") not in (
             None,
             hashlib.sha256(path.read_bytes()).hexdigest(),
@@ -128,6 +151,7 @@ def read_clinical(dataset: str, paths: Sequence[Path]) -> ClinicalData:
             found.notes.append(
                 f"{path.name} differs from the copy that the importer was checked on."
             )
+    found.patients = _joined(sources, found.notes)
     if known and "pcr" not in found.patients:
         found.notes.append(
             f"There are no outcomes. Download {known['manual_download']} by hand from "

@@ -28,8 +28,8 @@ def open_study(
 ) -> Study:
     """Read a cohort and its settings, and claim the folder `out` for its results."""
     out = Path(out).resolve()
-    read = read_cohort(cohort)
-    settings = read_settings(read.folder, preset, overrides)
+    settings = read_settings(Path(cohort), preset, overrides)
+    read = read_cohort(cohort, settings.layouts)
     claim(out)
     cache = Cache(out / "cache", Workers(jobs, scheduler))
     return Study(read, settings, out, cache, tuple(installed_methods()))

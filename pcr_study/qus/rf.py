@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from ..data.geometry import to_array
+from ..data.grids import plain_name
 from ..data.images import read_image
-from ..data.tables import plain_name
 from ..errors import InputError
 from ..types import Array
 

@@ -54,6 +54,7 @@ class Model:
     estimator: BaseEstimator = field(repr=False)
     outcome: str = "pcr"
     absent: str = "no data"  # why a patient has no row, for the flow table
+    unfit: str | None = None  # why it must not be evaluated on this cohort
     title: str = ""  # the name without its visits, where they differ
     latest_visit: str = "T0"
     has_clinical: bool = False  # its inputs hold clinical columns
@@ -91,6 +92,8 @@ def labels_of(study: Study, model: Model) -> pd.Series:
 
 def folds_of(study: Study, model: Model) -> tuple[list[Fold], str | None]:
     """The shared folds among this model's patients, or none and the reason."""
+    if model.unfit:
+        return [], model.unfit
     return folds_among(study, model.outcome, model.inputs.index, model.repeats)
 
 

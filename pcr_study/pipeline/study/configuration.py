@@ -13,10 +13,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
+from ...data.layouts import read_study_file
 from ...errors import InputError, raise_problems
-from .settings import Masking, Phantom, Section, Settings
+from .settings import Masking, Phantom, Settings
 
 # %% ../../../nbs/lib/13_pipeline/01_study/02_configuration.ipynb #357e8b7e
 PRESETS: dict[str, dict[str, Any]] = {
@@ -119,11 +120,7 @@ def read_settings(
     """The settings of a run on this cohort folder."""
     if preset not in (None, *PRESETS):
         raise InputError(f"There is no preset {preset!r}, only {', '.join(PRESETS)}.")
-    path = cohort / "study.toml"
-    try:
-        tree = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+    tree = read_study_file(cohort)
     for key, value in [*flatten(PRESETS.get(preset or "", {})).items(), *map(_override, overrides)]:
         _assign(tree, key, value)
         if key == "masking.noise_floor":  # it stands for the floor, and later settings win
@@ -134,15 +131,17 @@ def read_settings(
 def departures(settings: Settings) -> dict[str, tuple[Any, Any]]:
     """Each setting that is not at its default: its value, and the default."""
     defaults = flatten(Settings().model_dump())
-    given = flatten(settings.model_dump(exclude={"phantom", "simulated", "caveat"}))
+    given = flatten(
+        settings.model_dump(exclude={"phantom", "simulated", "caveat", "patients", "features"})
+    )
     return {key: (value, defaults[key]) for key, value in given.items() if value != defaults[key]}
 
 # %% ../../../nbs/lib/13_pipeline/01_study/02_configuration.ipynb #58116d34
 def settings_reference() -> str:
     """The tables of docs/settings.md."""
-    sections: dict[str, type[Section]] = {"": Settings}
+    sections: dict[str, type[BaseModel]] = {"": Settings}
     for name, field in Settings.model_fields.items():
-        if name == "phantom" or isinstance(field.default, Section):
+        if name == "phantom" or isinstance(field.default, BaseModel):
             sections[name] = Phantom if name == "phantom" else type(field.default)
     lines = []
     for title, section in sections.items():

@@ -11,6 +11,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from ...data.layouts import Layout, Layouts
+
 _Item = TypeVar("_Item")
 
 
@@ -63,7 +65,7 @@ class Clinical(Section):
     extra_columns: Several[str] = ()
     """Columns of patients.csv to add to the clinical model."""
     allow_columns: Several[str] = ()
-    """Columns of feature tables to use although they look like outcomes or later measurements."""
+    """Columns to use although they look like outcomes or later measurements."""
 
 
 class Masking(Section):
@@ -233,6 +235,9 @@ class Settings(Section):
     """Marks every figure and table as simulated."""
     caveat: str = ""
     """A remark on the cohort, printed on the report and on every figure and LaTeX table."""
+    patients: Layout = Layout()
+    features: dict[str, Layout] = {}
+    """For each table in features/, by its name: the keys of `[patients]`."""
     evaluation: Evaluation = Evaluation()
     clinical: Clinical = Clinical()
     masking: Masking = Masking()
@@ -243,3 +248,8 @@ class Settings(Section):
     phantom: Phantom | None = None
     qus: Ultrasound = Ultrasound()
     networks: Networks = Networks()
+
+    @property
+    def layouts(self) -> Layouts:
+        """How to read the cohort's tables."""
+        return Layouts(patients=self.patients, features=self.features)

@@ -25,6 +25,8 @@ from .study import Study
 from ...types import Array
 
 Exam = tuple[str, str]  # a patient and a visit
+_PATTERN_VOXELS = 50_000
+_PATTERN_LEVELS = 32  # a picture with fewer is a drawing, whose pattern others may share
 _DRAWN_ON = {
     "breast_mask": ("dce",),
     "tumour_mask": ("dce", "ser"),
@@ -75,6 +77,14 @@ def _read_volumes(kind: str, rows: Sequence[Scan]) -> dict[Any, sitk.Image]:
     return volumes
 
 
+def _digests(values: Array) -> list[str]:
+    """Of the values, and of which of them are above the median, which survives a change of scale."""
+    sample = values.ravel()[:: max(values.size // _PATTERN_VOXELS, 1) | 1]
+    if len(np.unique(sample)) < _PATTERN_LEVELS:
+        return [content_digest(values)]
+    return [content_digest(values), content_digest(sample > np.median(sample))]
+
+
 def _check_mask(rows: Sequence[Scan], hosts: Sequence[sitk.Image]) -> None:
     masks = [read_region(rows, host) for host in hosts]
     if not masks:
@@ -99,9 +109,8 @@ def _survey_mri(scans: Sequence[Scan], paths: Sequence[str]) -> Survey:
                     found.b_values.append(list(volumes))
                 if kind != "ser":
                     upright = (to_array(to_standard(volume)) for volume in volumes.values())
-                    found.digests.extend(
-                        (content_digest(values), f"{kind} at {visit}") for values in upright
-                    )
+                    digests = (each for values in upright for each in _digests(values))
+                    found.digests.extend((digest, f"{kind} at {visit}") for digest in digests)
     for kind, hosts in _DRAWN_ON.items():
         if rows := select(scans, kind, visit):
             with noting(found.problems, f"{kind} at {visit}: "):
