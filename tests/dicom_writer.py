@@ -3,7 +3,13 @@
 import numpy as np
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
-from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.uid import (
+    EnhancedMRImageStorage,
+    ExplicitVRLittleEndian,
+    MRImageStorage,
+    SegmentationStorage,
+    generate_uid,
+)
 
 AXIAL = [1, 0, 0, 0, 1, 0]
 
@@ -64,3 +70,33 @@ def write_enhanced_dwi(path, volumes, b_values):
     _dataset(np.concatenate(volumes), EnhancedMRImageStorage, generate_uid(), tags).save_as(
         path, enforce_file_format=True
     )
+
+
+def write_segmentation(path, segments):
+    """A FRACTIONAL SEG of named (z, y, x) volumes, with slices 2 mm apart."""
+    frames = [
+        _item(
+            PlanePositionSequence=_item(ImagePositionPatient=[0, 0, 2 * index]),
+            SegmentIdentificationSequence=_item(ReferencedSegmentNumber=number),
+        )[0]
+        for number, volume in enumerate(segments.values(), 1)
+        for index in range(len(volume))
+    ]
+    tags = {
+        "SegmentationType": "FRACTIONAL",
+        "MaximumFractionalValue": 255,
+        "SegmentSequence": [
+            _item(SegmentNumber=number, SegmentLabel=name)[0]
+            for number, name in enumerate(segments, 1)
+        ],
+        "SharedFunctionalGroupsSequence": _item(
+            PlaneOrientationSequence=_item(ImageOrientationPatient=AXIAL),
+            PixelMeasuresSequence=_item(PixelSpacing=[1, 1], SliceThickness=2),
+        ),
+        "PerFrameFunctionalGroupsSequence": frames,
+    }
+    pixels = np.concatenate(list(segments.values()))
+    _dataset(pixels, SegmentationStorage, generate_uid(), tags).save_as(
+        path, enforce_file_format=True
+    )
+    return path

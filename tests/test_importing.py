@@ -81,7 +81,7 @@ def archive(tmp_path, monkeypatch):
             [{"DiffusionBValue": b} for b in (0, 800)],
         ),
         "DWI MASK: from S4: Whole Tumor Manual": ([mask], None),
-        "VOLSER: uni-lateral cropped: SER": ([VOLUME], None),
+        "VOLSER: uni-lateral cropped: SER": ([VOLUME], [{"RescaleSlope": 0.01}]),
         "VOLSER: uni-lateral cropped: Analysis Mask": ([flags], None),
         "LOCALIZER": ([VOLUME], None),
     }

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from .importing import write_cohort
-from .series import SELECTORS, Selection
+from .series import SELECTORS, Selection, with_sides
 from .workbooks import read_clinical
 from ..compute.storage import atomically
 from ..data.manifests import manifest
@@ -30,7 +30,7 @@ def select_series(
     """The needed rows of a collection's index. Where `patients` has a split, only its patients."""
     if "split" in patients:
         index = index[index["PatientID"].isin(patients["split"].dropna().index)]
-    chosen = SELECTORS[dataset](index)
+    chosen = SELECTORS[dataset](with_sides(index, patients))
     return index[index["SeriesInstanceUID"].isin([row["series"] for row in chosen.rows])], chosen
 
 
@@ -45,11 +45,14 @@ def _incomplete(series: pd.DataFrame, root: Path) -> pd.DataFrame:
 def _download(client: Any, series: pd.DataFrame, root: Path) -> None:
     root.mkdir(parents=True, exist_ok=True)
     if len(missing := _incomplete(series, root)):
-        client.download_from_selection(
-            str(root),
-            seriesInstanceUID=list(missing["SeriesInstanceUID"]),
-            dirTemplate="%PatientID/%SeriesInstanceUID",
-        )
+        try:
+            client.download_from_selection(
+                str(root),
+                seriesInstanceUID=list(missing["SeriesInstanceUID"]),
+                dirTemplate="%PatientID/%SeriesInstanceUID",
+            )
+        except Exception as error:  # idc-index has its own kinds, such as for a full disk
+            raise InputError(f"The download stopped: {error} Run again to resume.") from error
     for leftover in root.glob("*/*/*.dcm?*"):  # of a transfer that was cut off
         leftover.unlink()
     if len(missing := _incomplete(series, root)):

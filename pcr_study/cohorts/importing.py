@@ -16,16 +16,18 @@ import pandas as pd
 import pydicom
 import SimpleITK as sitk
 
-from .series import SELECTORS, Selection
+from .series import SELECTORS, Selection, with_sides
 from .workbooks import ClinicalData, read_clinical
 from ..compute.parallel import Workers
+from ..compute.sharing import sharing_reads
 from ..compute.storage import atomically, file_name
-from ..data.cohort import Scan, read_phases
+from ..data.cohort import Scan
 from ..data.frames import by_position, dicom_files, file_frames, read_frames, stack
-from ..data.geometry import same_grid, to_array
+from ..data.geometry import to_array
 from ..data.tables import write_csv
-from ..data.vendors import b_value
+from ..data.vendors import b_value, is_acquired, is_by_product
 from ..errors import InputError
+from ..pipeline.study.survey import survey_exam
 
 DATASETS = ("ispy1", "ispy2", "acrin6698", "dicom")
 _KEYWORDS = (
@@ -42,18 +44,23 @@ def _headers(files: Sequence[Path]) -> list[dict[str, Any]]:
         except InputError:
             rows.append({"file": file, "Modality": _modality(file)})
             continue
+        if not frames:
+            continue
         shared: dict[str, Any] = {name: str(frames[0].get(name, "")).strip() for name in _KEYWORDS}
-        shared |= {
-            "file": file,
-            "derived": frames[0].get("ImageType", ["ORIGINAL"])[0] != "ORIGINAL",
-        }
+        shared |= {"file": file, "derived": not is_acquired(frames[0]) or is_by_product(frames[0])}
         for frame in frames:
             place, turn = (
                 np.round(np.array(frame.get(key), float), 2) + 0
                 for key in ("ImagePositionPatient", "ImageOrientationPatient")
             )
             rows.append(
-                shared | {"position": tuple(place), "orientation": tuple(turn), "b": b_value(frame)}
+                shared
+                | {
+                    "position": tuple(place),
+                    "orientation": tuple(turn),
+                    "b": b_value(frame),
+                    "counts": not is_by_product(frame),
+                }
             )
     return rows
 
@@ -78,7 +85,7 @@ def _series_in(folders: Sequence[Path], workers: Workers) -> tuple[pd.DataFrame,
     pool = workers if len(batches) > 50 else Workers(1)
     frames = pd.DataFrame(
         [row for rows in pool.map(_headers, batches, "Reading headers") for row in rows],
-        columns=[*_KEYWORDS, "file", "derived", "position", "orientation", "b"],
+        columns=[*_KEYWORDS, "file", "derived", "position", "orientation", "b", "counts"],
     )
     named = frames["PatientID"].fillna("") != ""
     unreadable = sorted(set(frames.loc[~named & frames["Modality"].isin(["MR", "SEG"]), "file"]))
@@ -87,19 +94,17 @@ def _series_in(folders: Sequence[Path], workers: Workers) -> tuple[pd.DataFrame,
         .sort_values("file")
         .groupby("SeriesInstanceUID")
         .agg(
-            **{
-                name: (name, "first")
-                for name in (*_KEYWORDS, "derived")
-                if name != "SeriesInstanceUID"
-            },
-            instanceCount=("file", "size"),
+            **{name: (name, "first") for name in _KEYWORDS if name != "SeriesInstanceUID"},
+            derived=("derived", "all"),
+            instanceCount=("counts", "sum"),
             positions=("position", "nunique"),
             orientations=("orientation", "nunique"),
-            b_values=("b", "nunique"),
+            # Beside weighted pictures, one without a b-value is an unweighted one.
+            b_values=("b", lambda values: values.nunique(dropna=not (values > 0).any())),
             files=("file", lambda files: sorted(set(files))),
         )
     )
-    return series.astype({"derived": bool}).reset_index(), unreadable
+    return series.astype({"derived": bool, "instanceCount": int}).reset_index(), unreadable
 
 # %% ../../nbs/lib/14_cohorts/04_importing.ipynb #5d187fc8
 def _place(files: Sequence[Path], links: Path) -> Path:
@@ -127,25 +132,37 @@ def _convert_flags(source: Path, target: Path) -> Path:
     return target
 
 
-def _confirm_contrast(rows: Sequence[dict[str, Any]]) -> None:
-    """Phases that were inferred from series numbers must share a grid, and brighten."""
-    phases = read_phases([Scan.model_validate(row) for row in rows])
-    before = phases[0]
-    after = phases[1]
-    if not same_grid(before, after) or np.percentile(to_array(after), 99.9) < 1.05 * np.percentile(
-        to_array(before), 99.9
-    ):
-        raise InputError(
-            "the series taken for the first phase after contrast does not enhance, or lies on "
-            "another grid"
-        )
+def _exam_problems(rows: Sequence[dict[str, Any]]) -> tuple[tuple[str, str], list[str], bool]:
+    """The patient and visit, what `check` would say against them, and whether the DCE passed."""
+    scans = [Scan.model_validate(row) for row in rows]
+    with sharing_reads():
+        found = survey_exam(scans)
+    exam = scans[0].patient_id, scans[0].visit
+    return exam, found.problems, f"dce at {scans[0].visit}" in dict(found.readings)
+
+
+def _verified(
+    rows: list[dict[str, Any]], chosen: Selection, workers: Workers
+) -> list[dict[str, Any]]:
+    """The rows, without any DCE that its pixels contradict. Every fault is put to the user."""
+    exams: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for row in rows:
+        exams.setdefault((row["patient_id"], row["visit"]), []).append(row)
+    tasks = [(own,) for own in exams.values()]
+    for exam, problems, is_dce in sorted(workers.map(_exam_problems, tasks, "Checking scans")):
+        chosen.doubts += [(exam[0], problem) for problem in problems]
+        if not is_dce and (phases := [row for row in exams[exam] if row["kind"] == "dce"]):
+            paths = ", ".join(str(row["path"]) for row in phases)
+            chosen.doubts.append((exam[0], f"The DCE at {exam[1]} was not taken. See {paths}."))
+            exams[exam] = [row for row in exams[exam] if row not in phases]
+    return [row for own in exams.values() for row in own]
 
 
 def _scan_rows(
     dataset: str, series: pd.DataFrame, chosen: Selection, to: Path
 ) -> list[dict[str, Any]]:
     files = series.set_index("SeriesInstanceUID")["files"]
-    patients: dict[str, list[dict[str, Any]]] = {}
+    rows = []
     for number, row in enumerate(chosen.rows):
         who = row["patient_id"]
         name = f"{row['visit']}_{row['kind']}"
@@ -153,7 +170,7 @@ def _scan_rows(
         try:
             if (dataset, row["kind"]) == ("acrin6698", "tumour_mask"):
                 path = _convert_flags(path, to / "masks" / file_name(who) / f"{name}.nii.gz")
-            patients.setdefault(who, []).append(row | {"path": path})
+            rows.append(row | {"path": path})
         except InputError as error:
             chosen.doubts.append((who, f"{name} was not taken: {error}."))
     if (to / "masks").exists():
@@ -164,21 +181,7 @@ def _scan_rows(
                 "its SER map.",
             )
         )
-    for who, rows in patients.items():
-        phases = [row for row in rows if (row["kind"], row["visit"]) == ("dce", "T0")]
-        try:
-            if len(phases) > 1:
-                _confirm_contrast(phases)
-        except InputError as error:
-            chosen.doubts.append(
-                (
-                    who,
-                    f"The DCE was not taken: {error}. See "
-                    f"{', '.join(str(row['path']) for row in phases)}.",
-                )
-            )
-            patients[who] = [row for row in rows if row not in phases]
-    return [row for rows in patients.values() for row in rows]
+    return rows
 
 # %% ../../nbs/lib/14_cohorts/04_importing.ipynb #41bce8fc
 def _write(table: pd.DataFrame, path: Path) -> None:
@@ -232,12 +235,14 @@ def write_cohort(
             f"The sources hold neither DICOM images nor a patient table of {dataset}. "
             f"{' '.join(clinical.notes)}"
         )
-    chosen = SELECTORS[dataset](series) if len(series) else Selection()
+    chosen = (
+        SELECTORS[dataset](with_sides(series, clinical.patients)) if len(series) else Selection()
+    )
     chosen.doubts += [
         *doubts,
         *(("", f"{file} is damaged, or has no PatientID.") for file in unreadable),
     ]
-    rows = _scan_rows(dataset, series, chosen, to)
+    rows = _verified(_scan_rows(dataset, series, chosen, to), chosen, Workers(jobs))
     if len(clinical.patients):
         unlisted = pd.Index(series["PatientID"].unique()).difference(clinical.patients.index)
         chosen.doubts += [

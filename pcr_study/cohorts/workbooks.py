@@ -71,7 +71,11 @@ def _mapped(table: pd.DataFrame, layout: Mapping[str, Any], path: Path) -> pd.Da
         for word, split in layout.get("split_by_name", {}).items()
         if word in path.name.lower()
     ]
-    return patients.assign(split=splits[0]) if len(splits) == 1 else patients
+    return (
+        patients.assign(split=splits[0])
+        if len(splits) == 1 and "split" not in patients
+        else patients
+    )
 
 
 def _by_horizon(table: pd.DataFrame, layout: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
@@ -119,6 +123,7 @@ def read_clinical(dataset: str, paths: Sequence[Path]) -> ClinicalData:
     """Join a data set's tables. Any other table with a patient_id column is taken as it is."""
     known = {} if dataset == "dicom" else manifest(dataset)
     layouts = known.get("tables", [])
+    layouts = [*layouts, *(each | each["also_in"] for each in layouts if "also_in" in each)]
     prefix = known.get("id_prefix")
     if "tables_of" in known:
         layouts = [
@@ -157,4 +162,6 @@ def read_clinical(dataset: str, paths: Sequence[Path]) -> ClinicalData:
             f"There are no outcomes. Download {known['manual_download']} by hand from "
             f"{known['source']}, and name them as sources."
         )
+    elif "more_outcomes" in known and (blank := found.patients["pcr"].isna().sum()):
+        found.notes.append(f"{blank} patient(s) have no outcome. {known['more_outcomes']}")
     return found

@@ -42,6 +42,7 @@ class Scan(BaseModel):
     path: Path
     phase: int | None = Field(default=None, ge=0)
     b_value: tuple[Annotated[float, Field(ge=0, le=50_000)], ...] | None = None
+    label: str | None = None
     plane: str | None = None
     reference: str | None = None
     sampling_mhz: float | None = Field(default=None, gt=0)
@@ -87,6 +88,8 @@ def _scan(row: dict[str, Any], folder: Path) -> Scan:
     for name in _WORDS.keys() & given.keys():
         key = label_key(given[name])
         given[name] = _WORDS[name].get(key, key)
+    if "label" in given:
+        given["label"] = given["label"].removesuffix(".0")
     if "b_value" in given:
         given["b_value"] = re.split(r"[\s,;|/]+", given["b_value"])
     if given.get("kind") == "rf_reference":
@@ -113,7 +116,7 @@ def _visit_problems(scans: Sequence[Scan], undated: Sequence[int], file: str) ->
 
 
 def _read_scans(path: Path, listed: pd.Index, problems: list[str]) -> dict[str, tuple[Scan, ...]]:
-    text = ("visit", "kind", "path", "phase", "b_value", "plane", "reference")
+    text = ("visit", "kind", "path", "phase", "b_value", "label", "plane", "reference")
     table = read_table(path, known=Scan.model_fields, text=text)
     missing = [name for name in ("patient_id", "kind", "path") if name not in table]
     if missing:
@@ -296,4 +299,4 @@ def read_region(scans: Sequence[Scan], like: sitk.Image) -> sitk.Image:
         raise InputError(
             f"There are {len(scans)} {scans[0].kind} rows at {scans[0].visit}; keep one."
         )
-    return read_mask(scans[0].path, like)
+    return read_mask(scans[0].path, like, scans[0].label)

@@ -13,7 +13,16 @@ import numpy as np
 import SimpleITK as sitk
 
 from .frames import Frame, by_position, read_frames, require_one_series, stack
-from .vendors import b_value, is_combined, is_derived_map, true_signal
+from pcr_study.data.vendors import (
+    b_values_of,
+    image_kinds,
+    is_acquired,
+    is_by_product,
+    is_combined,
+    is_derived_map,
+    shells,
+    true_signal,
+)
 from ..errors import InputError
 
 _CLOCKS = (
@@ -27,6 +36,15 @@ _CLOCKS = (
 )
 
 # %% ../../nbs/lib/04_data/04_dicom.ipynb #bd895f19
+def _signal_frames(path: Path) -> list[Frame]:
+    """One series' frames, without the phase, fat and other pictures that scanners put beside them."""
+    frames = read_frames(path)
+    require_one_series(frames, path)
+    if any("MOSAIC" in image_kinds(frame) for frame in frames):
+        raise InputError(f"{path} holds mosaics; convert them with dcm2niix.")
+    return [frame for frame in frames if not is_by_product(frame)] or frames
+
+
 def _in_time_order(frames: Sequence[Frame], path: Path) -> Sequence[Frame]:
     if len(frames) == 1:
         return frames
@@ -45,8 +63,7 @@ def _in_time_order(frames: Sequence[Frame], path: Path) -> Sequence[Frame]:
 def read_dce(folder: str | Path) -> list[sitk.Image]:
     """The phases of one DICOM series, in time order. A static series has one."""
     path = Path(folder)
-    frames = read_frames(path)
-    require_one_series(frames, path)
+    frames = _signal_frames(path)
     positions = by_position(frames)
     counts = sorted({len(position) for position in positions})
     if len(counts) > 1:
@@ -57,25 +74,26 @@ def read_dce(folder: str | Path) -> list[sitk.Image]:
     if any(len({frame.get("EchoNumbers", 1) for frame in position}) > 1 for position in positions):
         raise InputError(f"{path} holds several echoes, which are not phases; keep one echo.")
     phases = zip(*(_in_time_order(position, path) for position in positions), strict=True)
-    return [stack(phase, [frame.pixels() for frame in phase]) for phase in phases]
+    has_originals = any(map(is_acquired, frames))
+    return [
+        stack(phase, [true_signal(frame, has_originals) for frame in phase]) for phase in phases
+    ]
 
 # %% ../../nbs/lib/04_data/04_dicom.ipynb #422c3ab2
 def read_dwi(folder: str | Path) -> dict[float, sitk.Image]:
     """One DICOM diffusion series, as an image for each b-value in s/mm², in rising order."""
     path = Path(folder)
-    frames = read_frames(path)
-    require_one_series(frames, path)
-    frames = [frame for frame in frames if not is_derived_map(frame)]
-    if not frames or any("MOSAIC" in frame.get("ImageType", ()) for frame in frames):
-        raise InputError(
-            f"{path} holds only computed maps or mosaics; convert mosaics with dcm2niix."
-        )
-    weights = {frame: b_value(frame) for frame in frames}
-    known = sorted({b for b in weights.values() if b is not None})
-    if None in weights.values():
+    frames = [frame for frame in _signal_frames(path) if not is_derived_map(frame)]
+    if not frames:
+        raise InputError(f"{path} holds only computed maps.")
+    stated = [b for b in b_values_of(frames) if b is not None]
+    if len(stated) < len(frames):
         raise InputError(
             f"The headers in {path} do not give every b-value; give them as b_value in scans.csv."
         )
+    weights = dict(zip(frames, map(shells(stated).__getitem__, stated), strict=True))
+    known = sorted(set(weights.values()))
+    has_originals = any(map(is_acquired, frames))
     positions = by_position(frames)
     images = {}
     for b in known:
@@ -84,24 +102,60 @@ def read_dwi(folder: str | Path) -> dict[float, sitk.Image]:
             raise InputError(f"{path} has missing or doubled slices at b = {b:g}.")
         used = [[frame for frame in group if is_combined(frame)] or group for group in groups]
         slices = [
-            np.array([true_signal(frame) for frame in group], np.float32).mean(axis=0)
+            np.array([true_signal(frame, has_originals) for frame in group], np.float32).mean(
+                axis=0
+            )
             for group in used
         ]
         images[b] = stack([group[0] for group in used], slices)
     return images
 
 # %% ../../nbs/lib/04_data/04_dicom.ipynb #9ce0d12e
-def read_segmentation(path: Path) -> sitk.Image:
-    """A DICOM SEG of one segment, or a mask stored as a few MR slices, on its own grid."""
+def _of_segment(frames: Sequence[Frame], label: str | None, path: Path) -> list[Frame]:
+    numbers = sorted({str(frame.get("ReferencedSegmentNumber")) for frame in frames})
+    described = frames[0].dataset.get("SegmentSequence", [])
+    names = dict.fromkeys(numbers, "") | {
+        str(each.SegmentNumber): str(each.get("SegmentLabel", "")) for each in described
+    }
+    if label is None and len(numbers) == 1:
+        return list(frames)
+    wanted = [
+        number
+        for number, name in names.items()
+        if label and label.casefold() in (number, name.casefold())
+    ]
+    if len(wanted) != 1:
+        listed = ", ".join(f"{number} {name}".strip() for number, name in names.items())
+        raise InputError(
+            f"{path} has the segments {listed}; name one in the column label of scans.csv."
+        )
+    return [frame for frame in frames if str(frame.get("ReferencedSegmentNumber")) == wanted[0]]
+
+
+def read_segmentation(path: Path, label: str | None = None) -> tuple[sitk.Image, bool]:
+    """A DICOM SEG's segment, or a mask stored as a few MR slices, on its own grid.
+
+    `label` is a segment's number or name. The second result says whether the file has segments.
+    """
     frames = read_frames(path)
     require_one_series(frames, path)
-    segments = {frame.get("ReferencedSegmentNumber") for frame in frames}
-    positions = by_position(frames)
-    if len(segments) > 1 or len(positions) < len(frames):
-        raise InputError(f"{path} holds several segments or volumes; save the wanted one alone.")
+    has_segments = frames[0].get("ReferencedSegmentNumber") is not None
+    used = _of_segment(frames, label, path) if has_segments else frames
+    if not used:  # a segment that is described, and empty
+        return stack(frames[:1], [np.zeros_like(frames[0].pixels())]), True
+    positions = by_position(used)
+    if len(positions) < len(used):
+        raise InputError(f"{path} holds several volumes; save the wanted one alone.")
     ordered = [position[0] for position in positions]
     slices = [frame.pixels() for frame in ordered]
-    if ordered[0].get("SegmentationType") == "FRACTIONAL":
-        full = float(ordered[0].get("MaximumFractionalValue", 255))
-        slices = [(picture >= full / 2).astype(np.uint8) for picture in slices]
-    return stack(ordered, slices, sparse=True)
+    highest = max(picture.max() for picture in slices)
+    # Some writers mark a mask of 0 and 1 as fractions of 255.
+    if ordered[0].get("SegmentationType") == "FRACTIONAL" and highest > 1:
+        half = float(ordered[0].get("MaximumFractionalValue", 255)) / 2
+        if highest < half:
+            raise InputError(
+                f"{path} is not blank, but no fraction in it reaches a half. If it holds the bit "
+                "flags of a trial's analysis mask, `import acrin6698` converts it."
+            )
+        slices = [(picture >= half).astype(np.uint8) for picture in slices]
+    return stack(ordered, slices, sparse=True), has_segments

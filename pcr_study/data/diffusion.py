@@ -15,6 +15,7 @@ from .cohort import Scan
 from .dicom import read_dwi
 from .geometry import same_grid, to_array, to_image
 from .images import is_dicom_source, read_volumes
+from .vendors import shells
 from ..errors import InputError
 
 # %% ../../nbs/lib/04_data/15_diffusion.ipynb #54515da5
@@ -32,6 +33,8 @@ def _weighted_volumes(scan: Scan) -> list[tuple[float, sitk.Image]]:
             f"The b-values of {scan.path} are unknown; give them in scans.csv (b_value) or in "
             f"{sidecar.name}."
         ) from error
+    if not all(0 <= b < np.inf for b in b_values):
+        raise InputError(f"{sidecar} has a b-value that is negative or no number.")
     if len(b_values) != len(volumes):
         raise InputError(
             f"{scan.path} has {len(volumes)} volume(s) but {len(b_values)} b-value(s)."
@@ -40,14 +43,15 @@ def _weighted_volumes(scan: Scan) -> list[tuple[float, sitk.Image]]:
 
 
 def read_diffusion(scans: Sequence[Scan]) -> dict[float, sitk.Image]:
-    """An image for each b-value of these rows, in rising order. Repeats are averaged."""
+    """An image for each b-value of these rows, in rising order. Nearly equal ones are averaged."""
     volumes = [pair for scan in scans for pair in _weighted_volumes(scan)]
     like = volumes[0][1]
     if not all(same_grid(volume, like) for _, volume in volumes):
         raise InputError("The dwi files of one visit lie on different grids.")
     repeats: dict[float, list[sitk.Image]] = {}
+    shell_of = shells(b for b, _ in volumes)
     for b, volume in volumes:
-        repeats.setdefault(float(round(b)), []).append(volume)
+        repeats.setdefault(shell_of[b], []).append(volume)
     return {
         b: to_image(
             np.array([to_array(volume) for volume in repeats[b]], np.float32).mean(axis=0), like

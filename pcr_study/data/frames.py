@@ -6,6 +6,7 @@
 __all__ = ['Frame', 'file_frames', 'dicom_files', 'read_frames', 'require_one_series', 'by_position', 'stack']
 
 # %% ../../nbs/lib/04_data/02_frames.ipynb #4422e625
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom.misc import is_dicom
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from .geometry import check_size
 from ..errors import InputError
@@ -62,11 +64,19 @@ def _leaves(groups: Sequence[pydicom.Dataset]) -> dict[Any, Any]:
 def file_frames(path: Path, *, pixels: bool = True) -> list[Frame]:
     """The frames of one file. Without `pixels`, only its header is read."""
     try:
-        dataset = pydicom.dcmread(path, stop_before_pixels=not pixels)
+        dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
+        if "TransferSyntaxUID" not in dataset.file_meta:  # it was stored without its preamble
+            is_implicit = dataset.original_encoding[0]
+            dataset.file_meta.TransferSyntaxUID = (
+                ImplicitVRLittleEndian if is_implicit else ExplicitVRLittleEndian
+            )
         shared = _leaves(dataset.get("SharedFunctionalGroupsSequence", []))
         groups = [_leaves([own]) for own in dataset.get("PerFrameFunctionalGroupsSequence", [])]
     except Exception as error:  # pydicom raises many kinds on a damaged header
         raise InputError(f"{path} is truncated or damaged ({type(error).__name__}).") from error
+    kind = dataset.get("SOPClassUID")
+    if kind and "Rows" not in dataset and not re.search("Image|Segmentation", kind.name):
+        return []  # such as Philips' XX_ and PS_ files
     frames = [Frame(path, dataset, index, shared | own) for index, own in enumerate(groups or [{}])]
     for needed in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "Rows"):
         if any(frame.get(needed) is None for frame in frames):
@@ -74,11 +84,21 @@ def file_frames(path: Path, *, pixels: bool = True) -> list[Frame]:
     return frames
 
 # %% ../../nbs/lib/04_data/02_frames.ipynb #55053629
+def _is_dicom(file: Path) -> bool:
+    """Without its preamble, a file starts with a tag of the group 2 or 8."""
+    if file.suffix.lower() == ".dcm" or is_dicom(file):
+        return True
+    if file.suffix[1:].isalpha() and file.suffix.lower() != ".ima":
+        return False
+    with file.open("rb") as content:
+        return bool(re.fullmatch(rb"[\x02\x08]\x00[\x00-\x20]\x00", content.read(4)))
+
+
 def dicom_files(path: Path) -> list[Path]:
     """The DICOM files at or below `path`. A .dcm file counts even if it is damaged."""
     files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
     visible = (file for file in files if file.name != "DICOMDIR" and not file.name.startswith("."))
-    return [file for file in visible if file.suffix.lower() == ".dcm" or is_dicom(file)]
+    return list(filter(_is_dicom, visible))
 
 
 def read_frames(path: Path) -> list[Frame]:

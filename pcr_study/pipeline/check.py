@@ -25,10 +25,18 @@ from .method import Method, installed_methods
 from .study.configuration import read_settings
 from .study.settings import Settings
 from .study.study import Study
-from .study.survey import Exam, Modality, largest_volume, survey, survey_problems
+from pcr_study.pipeline.study.survey import (
+    Exam,
+    Modality,
+    largest_volume,
+    readings_table,
+    survey,
+    survey_problems,
+)
 from pcr_study.pipeline.understanding import (
     leak_problems,
     model_tables,
+    scan_sentences,
     split_problems,
     understanding,
 )
@@ -152,8 +160,11 @@ def check_cohort(
     problems += faults
     with TemporaryDirectory() as scratch:
         study = Study(cohort, settings, Path(scratch), Cache(Path(scratch), Workers(jobs)))
-        problems += find_problems(study, list(installed_methods().values()), draw=False)
+        methods = list(installed_methods().values())
+        problems += find_problems(study, methods, draw=False)
         remarks = []
         with noting([]):  # it is among the problems
             remarks = understanding(study)
+        for modality in modalities_of(methods):
+            remarks += scan_sentences(readings_table(study, modality))
         return problems, remarks + find_limits(study)

@@ -43,7 +43,9 @@ def _opened(kinds: Sequence[Sequence[Scan]]) -> list[Any]:
             grids.append(arguments[place])
         elif kind in _MASKS:
             arguments[place] = (
-                read_region(rows, grids[0]) if grids else read_stored_mask(rows[0].path)
+                read_region(rows, grids[0])
+                if grids
+                else read_stored_mask(rows[0].path, rows[0].label)
             )
         else:
             arguments[place] = list(rows)

@@ -21,7 +21,7 @@ from .applying import as_trained, methods_in_use, score_cohort
 from .check import scan_problems
 from .evaluation import KEY_COLUMNS
 from .method import study_notebooks
-from .notebooks import run_notebook
+from .notebooks import check_temporary_folder, run_notebook
 from .opening import open_study
 from .own_models import Source, build_models, handed_over, load_builder
 from .plan import named
@@ -135,6 +135,7 @@ def predict(
     cohort = Path(cohort).resolve()
     out = Path(out).resolve() if out else _default_out(results, cohort)
     saved = load_models(results)
+    check_temporary_folder()
     builder = load_builder(models)
     if (out / "run.json").exists() and "stages" in read_record(out):
         raise InputError(f"{out} holds the results of a run; choose another --out.")

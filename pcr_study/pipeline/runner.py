@@ -23,7 +23,7 @@ from .evaluation.fusion import FUSION, plan_stacks
 from .evaluation.scores import stored_predictions
 from .forecast import Forecast, forecast
 from .method import installed_methods
-from .notebooks import run_notebook
+from .notebooks import check_temporary_folder, run_notebook
 from .opening import open_study
 from .own_models import OWN, Source, build_models, handed_over, load_builder
 from pcr_study.pipeline.parts import (
@@ -220,6 +220,7 @@ def run_study(
     `models` adds the user's own: a function `models(study)`, or a file that defines it.
     """
     check_names(only)
+    check_temporary_folder()
     builder = load_builder(models)
     options: dict[str, Any] = {
         "cohort": str(Path(cohort).resolve()),

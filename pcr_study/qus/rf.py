@@ -145,6 +145,15 @@ def _require_rf(frame: Array, path: Path) -> None:
         raise InputError(
             f"{path} does not swing about zero: it is blank, or B-mode or envelope data, not RF."
         )
+    lines = frame.reshape(-1, frame.shape[-1])
+    lines = lines[:: len(lines) // 64 + 1].astype(float)
+    power = (np.abs(np.fft.rfft(lines - lines.mean())) ** 2).sum(axis=0)
+    lowest, *_, highest = np.array_split(power / power.sum(), 6)
+    if min(lowest.sum(), highest.sum()) > 0.3:
+        raise InputError(
+            f"{path} looks like interleaved I and Q samples: its spectrum peaks at 0 and at half "
+            "the sampling rate. Modulate it back to RF first."
+        )
 
 
 def read_rf(

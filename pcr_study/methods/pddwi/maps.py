@@ -22,6 +22,7 @@ from ...compute.sharing import shared
 from ...data.cohort import Scan, read_region
 from ...data.diffusion import read_diffusion
 from ...data.geometry import bounding_box, spacing_of, to_array, to_standard
+from ...data.vendors import same_shell
 from ...dwi.decomposition import map_name, maps_by_role, plan_maps, why_not_decomposed
 from .enhancement import Enhancement, dwi_exams, enhancement_tasks
 from .tumours import Sampling, TumourFeatures, tumour_features
@@ -56,10 +57,11 @@ def map_names(b_values: Sequence[float], split_b: float) -> dict[str, str]:
 # %% ../../../nbs/lib/15_methods/02_pddwi/03_maps.ipynb #25d09bba
 @dataclass(frozen=True)
 class Visit:
-    """The rows of one visit's DWI and of its mask, and the b-value that splits low from high."""
+    """The rows of one visit's DWI and of its mask, the cohort's b-values, and the one that splits them."""
 
     scans: tuple[Scan, ...]
     outlines: tuple[Scan, ...]
+    protocol: tuple[float, ...]
     split_b: float
 
 
@@ -84,8 +86,10 @@ class Decomposed:
 def decomposed(visit: Visit) -> Decomposed:
     """Read a visit, and compute the maps that its b-values allow."""
     images = read_diffusion(visit.scans)
-    b_values = list(images)
-    stored = images[b_values[0]]
+    b_values = [
+        next((usual for usual in visit.protocol if same_shell(usual, b)), b) for b in images
+    ]
+    stored = next(iter(images.values()))
     signal = np.stack([to_array(to_standard(image)) for image in images.values()])
     names = map_names(b_values, visit.split_b)
     by_role = maps_by_role(signal, b_values, visit.split_b) if names else {}
@@ -156,17 +160,15 @@ def _measures(found: Decomposed, is_outlined: bool) -> dict[str, float]:
     return measures
 
 
-def _measure_dwi(
-    visit: Visit, expected: Sequence[float], bin_widths: Mapping[str, float], sampling: Sampling
-) -> Diffusion:
+def _measure_dwi(visit: Visit, bin_widths: Mapping[str, float], sampling: Sampling) -> Diffusion:
     found = decomposed(visit)
     notes = []
-    if found.b_values != list(expected):
+    if found.b_values != list(visit.protocol):
         notes.append(f"has b = {', '.join(f'{b:g}' for b in found.b_values)}")
     if reason := why_not_decomposed(found.b_values, visit.split_b):
         notes.append(reason.rstrip("."))
     names = map_names(found.b_values, visit.split_b)
-    wanted = map_names(expected, visit.split_b)
+    wanted = map_names(visit.protocol, visit.split_b)
     comparable = {
         name: (found.maps[name], bin_widths[role])
         for role, name in wanted.items()
@@ -185,6 +187,7 @@ def dwi_visits(study: Study) -> dict[Exam, Visit]:
         (who, visit): Visit(
             study.scans(who, "dwi", visit),
             study.scans(who, "dwi_mask", visit),
+            tuple(protocol(study)),
             study.settings.dwi.split_b,
         )
         for who, visit in dwi_exams(study)
@@ -202,7 +205,7 @@ def diffusion_tasks(study: Study) -> dict[Exam, partial[Diffusion]]:
     }
     sampling = Sampling(settings.spacing_mm, settings.min_voxels)
     return {
-        exam: partial(_measure_dwi, visit, protocol(study), widths, sampling)
+        exam: partial(_measure_dwi, visit, widths, sampling)
         for exam, visit in dwi_visits(study).items()
     }
 
