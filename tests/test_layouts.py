@@ -130,6 +130,8 @@ def test_near_misses_of_names_are_read_or_stop_the_run(tmp_path):
     cohort = read_cohort(write(tmp_path, files))
     assert cohort.patients[["er", "her2"]].to_dict("index") == {"A": {"er": 1, "her2": 0}}
     assert list(cohort.features) == ["mri"] and "seed" in check_cohort(tmp_path)[0][0]
+    with pytest.raises(InputError, match="no column her2"):  # its 1 would be a score of 1+
+        read_cohort(write(tmp_path, {"patients.csv": "id,HER2 IHC\nA,1\n"}))
     with pytest.raises(InputError, match=r"(?s)scan\.csv is not read.*no column diameter_cm"):
         read_cohort(write(tmp_path, {"scan.csv": "", "patients.csv": "id,diameter_mm\nA,21\n"}))
 
@@ -174,6 +176,12 @@ def test_labels_that_could_mean_two_things_are_refused(tmp_path, name, labels):
 @given(st.floats(0, 100))
 def test_a_share_of_cells_is_positive_from_one_percent(percent):
     assert meaning("pr", f"{percent:.1f}%") == (round(percent, 1) >= 1)
+
+
+def test_a_number_in_another_notation_does_not_turn_a_feature_into_text(tmp_path):
+    files = {"patients.csv": "id\nA\nB\nC\n", "features/a.csv": "id,x\nA,1.5\nB,(2.5)\nC,3\n"}
+    with pytest.raises(InputError, match="for B, among numbers"):
+        read_cohort(write(tmp_path, files))
 
 
 def test_quotes_must_close_and_may_hold_a_line_break(tmp_path):

@@ -75,10 +75,12 @@ def test_a_dwi_decays_as_tissue_does(tmp_path, stated, is_refused):
 
 def test_nearly_equal_b_values_are_one_shell_in_a_scan_and_across_a_cohort(tmp_path):
     rows = []
+    rng = np.random.default_rng(0)
     protocols = {"A": (0, 120, 730), "B": (0, 120, 730), "C": (5, 118, 722, 727, 735)}
     for who, b_values in protocols.items():
-        diffusion = 1e-6 * TISSUE
-        save(tmp_path / f"{who}.nii", *(TISSUE * np.exp(-b * diffusion) for b in b_values))
+        save(
+            tmp_path / f"{who}.nii", *(rng.normal(TISSUE * np.exp(-b * 1e-3), 20) for b in b_values)
+        )
         rows += [
             (who, "dwi", f"{who}.nii", " ".join(map(str, b_values))),
             (who, "dwi_mask", "mask.nii", ""),

@@ -205,7 +205,9 @@ def _read_features(
         )
     for name, column in table.select_dtypes(object).items():
         is_number = column.dropna().str.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
-        is_measurement = is_number.mean() > 0.8 or column[is_number.index[is_number]].nunique() > 20
+        numbers = column[is_number.index[is_number]]
+        has_decimals = is_number.mean() >= 0.5 and numbers.str.contains(r"\d[.,]\d").any()
+        is_measurement = is_number.mean() > 0.8 or has_decimals or numbers.nunique() > 20
         if is_measurement and not is_number.all():
             who = is_number.idxmin()
             advice = lines_to_paste([*section, "values", name], {"unknown": [column[who]]})

@@ -12,7 +12,7 @@ from difflib import get_close_matches
 
 from .grids import plain_name
 
-_FILLERS = {"status", "receptor", "receptors", "result", "ihc", "pos", "positive", "years", "yrs"}
+_FILLERS = {"status", "receptor", "receptors", "result", "pos", "positive", "years", "yrs"}
 _OTHER_NAMES = {
     "pcr": ["pathologiccompleteresponse", "pathologicalcompleteresponse"],
     "hr": ["hormone", "hrpos"],

@@ -21,7 +21,10 @@ Ranges = Mapping[str, tuple[float, float]]
 _ENOUGH_PATIENTS = 10  # for a median that no outlier moves
 _OFF_SCALE = 2  # such a median is this many times beyond the training range; with fewer, the next
 _OFF_SCALE_IN_FEW = 10
-_SHRUNK = 100  # the training range is this many times wider than so many patients' range
+_WIDE_TABLE = (
+    100  # columns; a few patients are bound to be far out in one, so their factor is squared
+)
+_SHRUNK = 300  # the training range is this many times wider than so many patients' range
 
 # %% ../../nbs/lib/13_pipeline/17_new_inputs.ipynb #4034428d
 def with_tables_by_columns(study: Study, models: Sequence[SavedModel]) -> Study:
@@ -44,15 +47,19 @@ def with_tables_by_columns(study: Study, models: Sequence[SavedModel]) -> Study:
     return replace(study, cohort=replace(study.cohort, features=tables), choices=study.choices)
 
 # %% ../../nbs/lib/13_pipeline/17_new_inputs.ipynb #8363c75a
-def _is_off_scale(values: pd.Series, low: float, high: float) -> bool:
+def _is_off_scale(values: pd.Series, low: float, high: float, is_wide: bool) -> bool:
     sizes = values[np.isfinite(values) & (values != 0)].abs()
     if sizes.empty or low == high:
         return False
     is_many = len(sizes) >= _ENOUGH_PATIENTS
-    factor = _OFF_SCALE if is_many else _OFF_SCALE_IN_FEW
+    factor = _OFF_SCALE_IN_FEW**2 if is_wide else _OFF_SCALE_IN_FEW
+    if is_many:
+        factor = _OFF_SCALE
     smallest = 0 if low <= 0 <= high else min(abs(low), abs(high))
     largest = max(abs(low), abs(high))
-    has_shrunk = is_many and 0 < _SHRUNK * (values.max() - values.min()) < high - low
+    has_shrunk = (
+        is_many and not smallest and 0 < _SHRUNK * (values.max() - values.min()) < high - low
+    )
     return has_shrunk or not smallest / factor <= sizes.median() <= largest * factor
 
 
@@ -62,7 +69,7 @@ def off_scale(inputs: pd.DataFrame, ranges: Ranges) -> list[str]:
         f"{name} is typically {values.median():.3g} here, and was {low:.3g} to {high:.3g} in training"
         for name, values in inputs.select_dtypes("number").items()
         for low, high in filter(None, [ranges.get(name)])
-        if _is_off_scale(values.astype(float), low, high)
+        if _is_off_scale(values.astype(float), low, high, inputs.shape[1] > _WIDE_TABLE)
     ]
 
 
