@@ -86,10 +86,10 @@ def test_an_implausible_region_stops_the_run_with_a_picture(tmp_path, command):
     simulate_cohort(cohort, patients=3, modalities=["dce"], jobs=1)
     path = cohort / "scans/SIM0-0002/dce.nii.gz"
     rng = np.random.default_rng(0)
-    noise = [
-        to_image(rng.rayleigh(size=to_array(phase).shape), phase) for phase in read_volumes(path)
-    ]
-    sitk.WriteImage(sitk.JoinSeries(noise), path)
+    phases = read_volumes(path)
+    noise = rng.rayleigh(size=to_array(phases[0]).shape)
+    enhancing = [to_image((1 + number) * noise, phase) for number, phase in enumerate(phases)]
+    sitk.WriteImage(sitk.JoinSeries(enhancing), path)
     problems, _ = check_cohort(cohort, jobs=1)
     assert len(problems) == 1 and "SIM0-0002" in problems[0] and "implausible" in problems[0]
     message = command("run", cohort, "--out", tmp_path / "out", "--jobs", 1, code=2)
