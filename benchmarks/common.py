@@ -8,6 +8,9 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
+from joblib import Parallel, delayed
+
 DATA = Path(os.environ.get("PCR_STUDY_DATA", Path(__file__).parents[2] / "shared/data")).resolve()
 
 
@@ -24,6 +27,12 @@ def seconds(function, repeats=3):
         function()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def over(function, cohorts, *arguments):
+    """The mean of `function(seed, *arguments)` over this many seeds."""
+    calls = (delayed(function)(seed, *arguments) for seed in range(cohorts))
+    return np.mean(Parallel(-1)(calls), axis=0)
 
 
 def in_fresh_process(function, *arguments):

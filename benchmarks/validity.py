@@ -1,9 +1,10 @@
-"""Is the evaluation honest? Noise scores 0.5, intervals cover, and useless models do not win."""
+"""Is the evaluation honest? Noise scores 0.5, intervals cover, and tests keep their level."""
+
+import sys
 
 import numpy as np
 import pandas as pd
-from common import report
-from joblib import Parallel, delayed
+from common import over, report
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import Pipeline
@@ -13,6 +14,10 @@ from pcr_study.models.linear import logistic, tuned_logistic
 from pcr_study.models.tuning import InnerFolds
 from pcr_study.stats.auc import auc, auc_difference
 from pcr_study.stats.splits import cross_validation
+from pcr_study.stats.survival import log_rank
+from pcr_study.stats.tests import categorical_test, continuous_test, mcnemar
+
+COHORTS = 2000
 
 
 def draw(rng, patients, features, shift):
@@ -65,44 +70,108 @@ def covers(seed, estimator, patients, features, shift):
     )
 
 
-def wins(seed, strength):
-    rng = np.random.default_rng([3, seed])
-    inputs, labels = draw(rng, 100, 20, 0)
-    chances = 0.5 + strength * np.outer(labels - 0.5, [-1, 1])
-    receptors = pd.DataFrame(rng.random((100, 2)) < chances, labels.index, ["hr", "her2"], float)
-    tables = (
-        held_out(selecting(), inputs, labels, 4)[0],
-        held_out(logistic(), receptors, labels, 4)[0],
+def ridge_table(values, labels, folds, best):
+    """Ridge regression on the `best` columns. Its closed form makes thousands of cohorts quick."""
+    scores = np.empty(folds.shape)
+    for repeat, number in np.ndindex(len(folds), 5):
+        test = folds[repeat] == number
+        centred = values - values[~test].mean(axis=0)
+        covariances = labels[~test] @ centred[~test]
+        kept = np.argsort(-abs(covariances))[:best]
+        train = centred[~test][:, kept]
+        weights = np.linalg.solve(train.T @ train + 50 * np.eye(best), covariances[kept])
+        scores[repeat, test] = (centred[test][:, kept] * weights).sum(axis=1)
+    repeats, patients = np.indices(folds.shape).reshape(2, -1)
+    columns = {"patient_id": patients, "repeat": repeats, "fold": folds.ravel()}
+    return pd.DataFrame(columns).assign(
+        label=labels[patients], probability=scores.ravel(), threshold=0
     )
-    return auc_difference(*tables).low > 0
 
 
-def over(function, cohorts, *arguments):
-    return np.mean(
-        Parallel(-1)(delayed(function)(seed, *arguments) for seed in range(cohorts)), axis=0
+def two_models(rng, patients, kind, shift):
+    labels = (np.arange(patients) < 0.3 * patients).astype(int)
+    folds = np.array([np.lexsort((rng.random(patients), labels)).argsort() % 5 for _ in range(4)])
+    first, second = rng.normal(size=(2, patients, 30))
+    first[:, :3] += shift * labels[:, None]
+    if kind == "ridge":
+        return ridge_table(first, labels, folds, 30), ridge_table(second, labels, folds, 30)
+    return ridge_table(first, labels, folds, 5), ridge_table(
+        np.sign(second[:, :2]), labels, folds, 2
     )
 
 
-def main():
+def rejections(seed, patients, kind, shift):
+    first, second = two_models(np.random.default_rng([5, seed, patients]), patients, kind, shift)
+    once = first[first["repeat"] == 0]
+    p_values = [
+        auc_difference(once, second).p,
+        auc_difference(first, second).p,
+        mcnemar(once, second)[1],
+        mcnemar(once, second, positives_only=True)[1],
+    ]
+    return np.less(p_values, 0.05)
+
+
+def other_rejections(seed, patients):
+    """Survival follows the outcome, with a hazard ratio of 0.3, and not the useless model's call."""
+    rng = np.random.default_rng([6, seed, patients])
+    first, second = (table[:patients] for table in two_models(rng, patients, "ridge", 0))
+    labels = first["label"].to_numpy()
+    days = rng.exponential(np.where(labels == 1, 10, 3))
+    followed = rng.uniform(1, 4, patients)
+    survival = pd.DataFrame({"rfs_days": np.minimum(days, followed), "rfs_event": days < followed})
+    unrelated = rng.normal(size=patients)
+    fixed = [table.assign(fold=0, probability=rng.random(patients)) for table in (first, second)]
+    p_values = [
+        auc_difference(*fixed).p,
+        log_rank(survival.assign(group=(first["probability"] >= 0).astype(int))),
+        log_rank(survival.assign(group=rng.permutation(labels))),
+        continuous_test(unrelated[labels == 0], unrelated[labels == 1])[1],
+        categorical_test(pd.crosstab(unrelated > 0.5, labels).to_numpy())[1],
+    ]
+    return np.less(p_values, 0.05)
+
+
+def percents(shares):
+    return " | ".join(f"{share:.1%}" for share in shares)
+
+
+def leaks():
     honest, leaky = over(noise, 100)
     report("Mean AUC on 100 noise cohorts (100 patients, 500 features)", f"{honest:.3f}")
     report("The same, selecting features before the folds", f"{leaky:.3f}")
+
+
+def coverage():
     scenarios = [
-        ("2 features", logistic(), 300, 100, 2, (0, 0.6)),
-        ("best 5 of 30 features", selecting(), 300, 100, 30, (0, 0.5, 1.0)),
-        ("best 5 of 30 features", selecting(), 300, 50, 30, (0, 0.8)),
+        ("2 features", logistic(), 100, 2, (0, 0.6)),
+        ("best 5 of 30", selecting(), 100, 30, (0, 0.5, 1.0)),
+        ("best 5 of 30", selecting(), 50, 30, (0, 0.8)),
+        ("ridge on 30", logistic().set_params(classify__C=0.02), 100, 30, (0,)),
     ]
-    for name, estimator, cohorts, patients, features, shifts in scenarios:
+    shares = []
+    for name, estimator, patients, features, shifts in scenarios:
         for shift in shifts:
-            once, repeated, truth = over(covers, cohorts, estimator, patients, features, shift)
-            title = f"Coverage, {cohorts} cohorts of {patients}, {name}, true AUC {truth:.2f}"
-            report(title, f"{once:.1%} with one repeat, {repeated:.1%} with four")
-    for name, strength in (("also useless", 0), ("informative", 0.25)):
-        report(
-            f"A useless model beats receptors that are {name} (200 cohorts)",
-            f"{over(wins, 200, strength):.1%}",
-        )
+            *own, truth = over(covers, 600, estimator, patients, features, shift)
+            report(f"{patients} | {name} | {truth:.2f}", percents(own))
+            shares.append(own)
+    report("Mean coverage, with one repeat and four", percents(np.mean(shares, axis=0)))
+
+
+def tests():
+    report("Patients | Models", "AUC, one repeat | AUC, four | McNemar | McNemar, sensitivity")
+    for patients in (60, 160):
+        for kind in ("ridge", "selection against two receptors"):
+            report(
+                f"{patients} | useless: {kind}",
+                percents(over(rejections, COHORTS, patients, kind, 0)),
+            )
+        report(f"{patients} | power", percents(over(rejections, 500, patients, "ridge", 0.8)))
+    report("Patients", "Fixed split | Log-rank, a model's call | Log-rank | t or rank | Chi-square")
+    for patients in (60, 160):
+        report(patients, percents(over(other_rejections, COHORTS, patients)))
 
 
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or ["leaks", "coverage", "tests"]:
+        globals()[name]()

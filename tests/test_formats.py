@@ -51,6 +51,11 @@ def test_a_stored_noise_floor_keeps_its_strictness(tmp_path, stored, floor, stan
     assert read_settings(tmp_path, "paper", ["masking.noise_floor=3"]).masking.floor == 0.04
 
 
+def test_a_stored_autoregressive_order_still_opens(tmp_path):
+    (tmp_path / "study.toml").write_text("[qus]\nar_order = 35\nlevels = 8")
+    assert read_settings(tmp_path).qus.levels == 8
+
+
 @pytest.mark.parametrize(
     ("masking", "outdated"),
     [
@@ -75,11 +80,9 @@ def test_the_first_release_s_models_predict_as_they_did_or_say_why_not(data, tmp
     keys = ["patient_id", "method", "model", "outcome"]
     scored = predict(stored / "results", stored / "cohort", tmp_path, jobs=1).set_index(keys)
     expected = pd.read_csv(stored / "predictions.csv").set_index(keys)["probability"]
-    moved = scored.query("model in ['TopoTxR', 'topotxr + receptors', 'all methods']")
-    assert len(moved) == 6 and moved["probability"].isna().all()
+    moved = scored.query("method not in ['clinical', 'pddwi'] and model != 'pddwi + receptors'")
+    assert len(moved) == 20 and moved["probability"].isna().all()
     assert moved["note"].str.contains("train it again").all()
     errors = (scored["probability"] - expected).drop(moved.index).abs()
     assert errors.notna().all()
-    worst = errors.groupby("method").max()
-    assert worst[["clinical", "pddwi"]].max() < 1e-12
-    assert worst.max() < 1e-5, "ultrasound is in float32, which rounds by the processor"
+    assert errors.max() < 1e-12

@@ -73,7 +73,7 @@ def test_spacing(reference, spacing):
 def test_maps_equal_a_loop_over_windows_and_blank_lines_are_nan():
     samples = simulated(4, Tissue()).samples
     samples[0, 100:130] = 0
-    maps = parametric_maps(RF(samples, 40, 0.118), band_mhz=(3, 8))
+    maps = parametric_maps(RF(samples, 40, 0.118), band_mhz=(3, 8), min_snr_db=0)
     lines, frequencies = (
         samples[0] - samples[0].mean(axis=1, keepdims=True),
         np.fft.rfftfreq(256, 1 / 40),
@@ -105,7 +105,10 @@ def test_real_maps_follow_the_b_mode(data):
     brightness = maps.grid.at_centres(
         uniform_filter(picture.astype(float), (maps.grid.lines, maps.grid.samples // 2))
     )
-    assert np.corrcoef(brightness.ravel(), maps["MBF"].ravel())[0, 1] > 0.8
+    assert np.corrcoef(brightness[maps.usable], maps["MBF"][maps.usable])[0, 1] > 0.8
+    # Its noise floor shows only in the deepest few millimetres.
+    assert maps.usable[:, maps.grid.depths_cm < 1.4].mean() > 0.98
+    assert maps.usable[:, -1].mean() < 0.5
     with pytest.raises(InputError, match="B-mode"):
         read_rf(data / "rf/itkultrasound/MouseLiverB.mha")
 

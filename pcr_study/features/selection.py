@@ -40,14 +40,21 @@ class _Selector(TransformerMixin, BaseEstimator):
 
 
 class BestByAnova(_Selector):
-    """Keeps the first `keep` columns, and the `k` others with the highest F-values."""
+    """Keeps the first `keep` columns, and the `k` others with the highest F-values.
+
+    The others are judged by what the kept columns do not already say of them.
+    """
 
     def __init__(self, k: int = 10, keep: int = 0) -> None:
         self.k = k
         self.keep = keep
 
     def fit(self, X: Array, y: Array) -> Self:
-        best = np.argsort(-anova_f(X[:, self.keep :], np.asarray(y)), kind="stable")[: self.k]
+        others = X[:, self.keep :]
+        if self.keep:
+            kept = np.column_stack([np.ones(len(X)), X[:, : self.keep]])
+            others = (others - kept @ (np.linalg.pinv(kept) @ others)).round(9)
+        best = np.argsort(-anova_f(others, np.asarray(y)), kind="stable")[: self.k]
         self.chosen_ = np.concatenate([np.arange(self.keep), self.keep + np.sort(best)])
         return self
 

@@ -173,6 +173,11 @@ class BalancedEnsemble(ClassifierMixin, BaseEstimator):
         self.members_ = found.members
         return self
 
+    @property
+    def chosen_(self) -> Array:
+        """The columns that any balanced set selected."""
+        return np.unique(self.columns_[self.columns_ >= 0])
+
     def predict_proba(self, X: Array) -> Array:
         padded = np.pad(np.asarray(X, float), ((0, 0), (0, 1)))
         scores = [

@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 
 from ..features.encoding import TableEncoder
 from ..features.selection import MinimumRedundancy
-from .tuning import InnerFolds, tuned
+from .tuning import CalibratedSearch, InnerFolds
 from ..types import Array
 
 DISTANCE = "distance:"
@@ -73,7 +73,7 @@ def combinations(selected: int | None, trees: int, seed: int) -> list[dict[str, 
 
 def baseline(points: list[dict[str, Any]], inner: InnerFolds) -> Pipeline:
     """The best of these combinations, chosen within the training set."""
-    search = tuned(Pipeline(list(points[0].items())), points, inner)
+    search = CalibratedSearch(Pipeline(list(points[0].items())), points, inner)
     return Pipeline(
         [("distances", TrainingDistances()), ("encode", TableEncoder()), ("search", search)]
     )
@@ -81,8 +81,5 @@ def baseline(points: list[dict[str, Any]], inner: InnerFolds) -> Pipeline:
 
 def candidates_of(searching: Pipeline) -> list[Pipeline]:
     """The combinations among which a `baseline` chooses, each as a model of its own."""
-    candidates = []
-    for point in searching["search"].param_grid:
-        steps = Pipeline([(name, step) for name, (step,) in point.items()])
-        candidates.append(clone(searching).set_params(search=steps))
-    return candidates
+    search = searching["search"]
+    return [clone(searching).set_params(search=search.at(point)) for point in search.points]

@@ -24,6 +24,8 @@ _MODULES = {
     "TableEncoder": "pcr_study.features.encoding",
     "BestByAnova": "pcr_study.features.selection",
     "EvidenceStacker": "pcr_study.models.linear",
+    "RidgeLogistic": "pcr_study.models.linear",
+    "CalibratedSearch": "pcr_study.models.tuning",
     "BoostedTrees": "pcr_study.models.boosting",
     "StreamCNN": "pcr_study.models.cnn",
     "BalancedEnsemble": "pcr_study.models.balanced",
@@ -42,7 +44,8 @@ def _estimator_state(estimator: BaseEstimator) -> dict[str, Any]:
     name = type(estimator).__name__
     if name not in _MODULES or type(estimator) is not getattr(import_module(_MODULES[name]), name):
         raise CannotSave(name)
-    parameters = estimator.get_params(deep=False)
+    # Of a search, only the winner matters.
+    parameters = {} if name == "CalibratedSearch" else estimator.get_params(deep=False)
     parameters.pop("checkpoints", None)
     fitted = {key: item for key, item in vars(estimator).items() if _is_fitted_name(key)}
     return {"__estimator__": name, "parameters": to_state(parameters), "fitted": to_state(fitted)}

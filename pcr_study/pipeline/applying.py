@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline
 
 from ..errors import InputError, running_users_code
 from ..models.saving import from_state
+from ..models.tuning import unwrap
 from .evaluation import KEY_COLUMNS, Model, ModelKey
 from .evaluation.fusion import evidence_table
 from .method import Method, installed_methods
@@ -83,8 +84,8 @@ def _score(study: Study, saved: SavedModel, model: Model) -> pd.DataFrame:
     if remarks := off_scale(inputs[supplied], saved.ranges):
         raise _OffScale(f"{some_of(remarks)}; check the units")
     estimator = from_state(saved.estimator)
-    if hasattr(estimator, "device"):
-        estimator.device = "auto"
+    if hasattr(unwrap(estimator), "device"):
+        unwrap(estimator).device = "auto"
     inputs, is_new = respelt(inputs, _categories(estimator))
     is_outlying = outlying(profile_of(model), saved.ranges)
     blanks = inputs.isna().sum(axis=1)

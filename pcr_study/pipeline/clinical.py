@@ -10,7 +10,13 @@ __all__ = ['CLINICAL', 'FEATURES', 'receptor_table', 'receptor_gap', 'receptor_m
 import pandas as pd
 
 from ..data.outcomes import outcome_labels
-from ..features.predictors import RECEPTORS, clinical_columns, usable_features
+from pcr_study.features.predictors import (
+    BEFORE_TREATMENT,
+    RECEPTORS,
+    clinical_columns,
+    last_visit,
+    usable_features,
+)
 from ..models.linear import logistic, tuned_logistic
 from .costs import MethodCost, Stage, fold_counts
 from .evaluation import Model
@@ -103,7 +109,17 @@ def feature_models(study: Study) -> list[Model]:
     for name, table in feature_tables(study)[0].items():
         absent = f"no usable row in features/{name}"
         estimator = tuned_logistic(table.shape[1], inner)
-        models.append(Model("features", name, table, estimator, absent=absent, paired=False))
+        alone = Model(
+            "features",
+            name,
+            table,
+            estimator,
+            absent=absent,
+            latest_visit=f"T{last_visit(name)}",
+            has_clinical=any(str(column).lower() in BEFORE_TREATMENT for column in table),
+            paired=False,
+        )
+        models.append(alone)
         if not receptors.empty and not table.empty:
             both = Model(
                 "features",
@@ -112,6 +128,7 @@ def feature_models(study: Study) -> list[Model]:
                 tuned_logistic(table.shape[1], inner, keep=receptors.shape[1]),
                 absent=absent,
                 unfit=receptor_gap(study),
+                latest_visit=alone.latest_visit,
                 has_clinical=True,
                 fused=False,
             )
@@ -139,7 +156,8 @@ def _paragraph(settings: Settings) -> str:
         "Receptor status (HR and HER2) was modelled by logistic regression in the patients for "
         "whom it was known. Other clinical columns and feature tables were replaced by normal "
         "scores and modelled by ridge logistic regression, with the penalty and the number of "
-        "features tuned."
+        "features tuned, and the probabilities calibrated, in inner folds. Beside the receptors, "
+        "which were not shrunk with them, features had to raise the inner log-likelihood by 1."
     )
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from ..compute.storage import file_name, save_archive
-from ..models.saving import state_or_refusal, to_state
+from ..models.saving import from_state, state_or_refusal, to_state
 from .evaluation import Model, fit_all, labels_of
 from .evaluation.fusion import Stack, fit_stacker, plan_stacks
 from .evaluation.scores import stored_predictions
@@ -33,7 +33,7 @@ def _describing(study: Study, model: Model, predictions: pd.DataFrame) -> partia
         method=model.method,
         model=model.name,
         outcome=model.outcome,
-        headline=model.headline,
+        **model.traits._asdict(),
         held_out=auc(predictions),
         settings=study.settings.model_dump(),
         settled=study.choices,
@@ -52,6 +52,10 @@ def _write(study: Study, saved: SavedModel) -> _Row:
         "Held-out AUC": f"{saved.held_out}",
         "File": name,
     }
+
+
+def _is_constant(saved: SavedModel, inputs: pd.DataFrame) -> bool:
+    return len(set(from_state(saved.estimator).predict_proba(inputs)[:, 1])) == 1
 
 
 def _stacked(study: Study, stack: Stack, tables: dict[Any, pd.DataFrame]) -> SavedModel:
@@ -73,7 +77,7 @@ def _stacked(study: Study, stack: Stack, tables: dict[Any, pd.DataFrame]) -> Sav
 def save_final_models(
     study: Study, models: Sequence[Model], *, stacks: bool = True
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Fit and save these evaluated models. Returns a table of them, and why others are not saved."""
+    """Fit and save these evaluated models. Returns a table of them, and what went amiss."""
     tables = stored_predictions(study)
     training = {
         model: (replace(model, inspect=state_or_refusal), labels_of(study, model))
@@ -83,6 +87,7 @@ def save_final_models(
     known = identities(study, {model.method for model in models})
     rows = []
     refusals = {}
+    warnings = []
     for model in models:
         fit = fits[model].load()
         if isinstance(fit.details, str):
@@ -98,6 +103,8 @@ def save_final_models(
             trained_on=sorted(digest for who in trained for digest in known[who]),
         )
         rows.append(_write(study, saved))
+        if model.profile is None and _is_constant(saved, model.inputs.loc[trained]):
+            warnings.append(f"The saved {model.key} gives everyone one probability.")
 
     for stack in plan_stacks(models) if stacks else []:
         if stack.model.key not in tables:
@@ -106,4 +113,5 @@ def save_final_models(
             refusals[stack.model.key] = f"it contains {unsaved[0]}"
         else:
             rows.append(_write(study, _stacked(study, stack, tables)))
-    return pd.DataFrame(rows), [f"{key} is not saved: {why}." for key, why in refusals.items()]
+    warnings += [f"{key} is not saved: {why}." for key, why in refusals.items()]
+    return pd.DataFrame(rows), warnings

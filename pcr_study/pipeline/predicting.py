@@ -51,6 +51,10 @@ def record_validation(
 ) -> pd.DataFrame:
     """Record the validation's predictions. Returns, for each model, whom it scored."""
     record(study, "predictions", "external", validation_table(study, scored))
+    traits = [
+        dict(zip(KEY_COLUMNS, each.key, strict=True)) | each.traits._asdict() for each in models
+    ]
+    record(study, "models", "external", pd.DataFrame(traits))
     by_model = scored.groupby(KEY_COLUMNS)
     rows = []
     for saved in models:

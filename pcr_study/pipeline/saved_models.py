@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..compute.storage import is_intact, load_archive
 from ..errors import InputError
-from .evaluation import Model, ModelKey
+from .evaluation import Model, ModelKey, Traits
 from .evaluation.fusion import ALL_METHODS, FUSION
 from .method import installed_methods
 from .study.configuration import validate_settings
@@ -41,6 +41,8 @@ class SavedModel(BaseModel):
     model: str
     outcome: str
     headline: bool
+    has_clinical: bool = False
+    latest_visit: str = ""  # format 1 does not say
     estimator: dict[str, Any]  # see models.saving
     threshold: float  # the training prevalence
     held_out: Estimate  # its AUC
@@ -54,6 +56,10 @@ class SavedModel(BaseModel):
     @property
     def key(self) -> ModelKey:
         return ModelKey(self.method, self.model, self.outcome)
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(self.headline, self.has_clinical, self.latest_visit)
 
 
 def measurement_version(method: str, settings: Settings) -> int:

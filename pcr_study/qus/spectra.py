@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['WindowGrid', 'window_grid', 'band_frequencies', 'fourier_basis', 'squared_magnitude', 'gates', 'gate_power',
-           'window_means', 'mean_spectrum', 'six_db_band']
+           'window_means', 'decibels', 'window_spectra', 'mean_spectrum', 'six_db_band']
 
 # %% ../../nbs/lib/09_qus/03_spectra.ipynb #74fa17f6
 from dataclasses import dataclass, replace
@@ -118,9 +118,11 @@ def gates(frame: Array, grid: WindowGrid) -> Array:
     ].swapaxes(1, 2)
 
 
-def gate_power(frame: Array, grid: WindowGrid, cycles_per_sample: Array) -> Array:
-    """The Hann-tapered power spectrum of each gate, as (rows, lines, frequencies)."""
-    taper = np.hanning(grid.samples)
+def gate_power(
+    frame: Array, grid: WindowGrid, cycles_per_sample: Array, taper: Array | None = None
+) -> Array:
+    """The power spectrum of each gate, as (rows, lines, frequencies). The usual taper is Hann's."""
+    taper = np.hanning(grid.samples) if taper is None else taper
     basis = fourier_basis(cycles_per_sample, taper / np.linalg.norm(taper))
     rows = gates(frame, grid)
     power = np.empty((len(rows), rows.shape[2], len(cycles_per_sample)), np.float32)
@@ -148,6 +150,19 @@ def window_means(values: Array, lines: int, step: int) -> Array:
             for index in range(len(total)):
                 total[index] -= values[first, index]
     return means
+
+
+def decibels(power: Array) -> Array:
+    """10·log10, and NaN for no power."""
+    return 10 * np.log10(np.where(power > 0, power, np.nan))
+
+
+def window_spectra(power: Array, grid: WindowGrid) -> Array:
+    """From `gate_power`, each window's spectrum in dB, as (down, across, frequencies)."""
+    spectra = np.empty((len(power), len(grid.columns), power.shape[2]), np.float32)
+    for row, own in zip(spectra, power, strict=True):
+        row[:] = decibels(window_means(own, grid.lines, grid.columns.step))
+    return spectra
 
 
 def mean_spectrum(rf: RF, frequencies_mhz: Array, window_mm: float = 2.0) -> Array:

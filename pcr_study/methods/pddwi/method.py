@@ -54,7 +54,9 @@ def _cost(study: Study, sample: Study) -> MethodCost:
     folds = fold_counts(study, "dwi")
     models = 7 * len(visits) - 1
     one_fit = 0.008 + 1.2e-6 * boosting.trees * folds.training_patients
-    fit = 0.02 + fits_of_a_search(study, boosting.searched, boosting.candidates) * one_fit
+    searching = fits_of_a_search(study, boosting.searched, boosting.candidates)
+    calibrating = 1 + study.settings.evaluation.inner_folds
+    fit = 0.02 + max(searching, calibrating) * one_fit
     trees = Stage(f"up to {models} models in {folds.all} folds", 3, models * folds.all * fit)
     return MethodCost(
         [maps, trees], models, fit, final_seconds=models * fit, final_bytes=models * 3e5
@@ -69,7 +71,8 @@ def _paragraph(settings: Settings) -> str:
         "intercept. pyradiomics' features of the tumour in each map and visit were joined with "
         f"clinical data. The {alternatives(boosting.k)} highest ANOVA F-values fed XGBoost "
         f"({boosting.trees} trees, rate {boosting.learning_rate:g}, classes weighted equally), "
-        f"tuned over up to {boosting.candidates} settings."
+        f"tuned over up to {boosting.candidates} settings. Its probabilities were calibrated by "
+        "Platt's scaling of the inner folds' predictions."
     )
 
 # %% ../../../nbs/lib/15_methods/02_pddwi/07_method.ipynb #1e0677a2

@@ -17,7 +17,7 @@ from ...features.predictors import clinical_columns
 from .enhancement import HORIZONS
 from .maps import diffusion_features, map_names, protocol
 from ...models.boosting import BoostedTrees
-from ...models.tuning import grid_points, tuned, unwrap
+from ...models.tuning import CalibratedSearch, grid_points, unwrap
 from ...pipeline.evaluation import Model
 from ...pipeline.evaluation.folds import inner_folds
 from ...pipeline.study.study import Study
@@ -66,7 +66,9 @@ def _estimator(study: Study) -> Pipeline:
     trees = BoostedTrees(
         trees=settings.trees, learning_rate=settings.learning_rate, seed=study.settings.seed
     )
-    search = tuned(trees, grid_points(settings.searched, settings.candidates), inner_folds(study))
+    search = CalibratedSearch(
+        trees, grid_points(settings.searched, settings.candidates), inner_folds(study)
+    )
     return Pipeline([("encode", TableEncoder(scale=False)), ("trees", search)])
 
 # %% ../../../nbs/lib/15_methods/02_pddwi/05_models.ipynb #0846ea5b
@@ -89,7 +91,8 @@ def pddwi_models(study: Study) -> list[Model]:
                 if latest == "T0":
                     continue
                 table = _with_changes(table)
-            is_headline = latest == visits[-1] and title == (MAIN if MAIN in maps else overall)
+            is_main = title == (MAIN if MAIN in maps else overall)
+            is_last = latest == visits[-1]
             model = Model(
                 "pddwi",
                 f"{title} {HORIZONS[latest]}",
@@ -99,8 +102,10 @@ def pddwi_models(study: Study) -> list[Model]:
                 title=title,
                 latest_visit=latest,
                 has_clinical=not clinical.columns.empty,
-                headline=is_headline,
-                inspect=_importance if is_headline else None,
+                # The other methods know only T0, so it is compared with them there too.
+                headline=is_main and (is_last or latest == "T0"),
+                fused=is_last,
+                inspect=_importance if is_main and is_last else None,
             )
             models.append(model)
     return models

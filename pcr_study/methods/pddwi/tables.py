@@ -20,6 +20,7 @@ from ...pipeline.method import Paper
 from ...pipeline.report.tables import paired_tests
 from ...pipeline.study.study import Study
 from ...stats.auc import auc
+from ...stats.calibration import constant_folds
 from ...stats.intervals import Estimate
 from ...stats.metrics import estimates
 
@@ -38,14 +39,14 @@ def models_table(results: Sequence[Evaluated]) -> pd.DataFrame:
         for metric, title in {"auc": "AUC", "f1": "F1", "kappa": "Kappa"}.items():
             row[title] = f"{found[metric]}"
             row[f"Published {title}"] = published_text(*model.key, metric)
-        rows.append(row)
-    return pd.DataFrame(rows)
+        rows.append(row | {"Remark": constant_folds(result.predictions) or None})
+    return pd.DataFrame(rows).dropna(axis=1, how="all")
 
 
-def tests_table(study: Study, headline: Evaluated, results: Sequence[Evaluated]) -> pd.DataFrame:
+def tests_table(headline: Evaluated, results: Sequence[Evaluated]) -> pd.DataFrame:
     """The headline model against each other model of the same visits."""
     rows = [
-        {"Against": other.model.name} | paired_tests(study, headline.predictions, other.predictions)
+        {"Against": other.model.name} | paired_tests(headline.predictions, other.predictions)
         for other in results
         if other is not headline and other.model.latest_visit == headline.model.latest_visit
     ]

@@ -131,18 +131,15 @@ def audit_series(audits: Sequence[Audit]) -> dict[str, dict[str, Estimate]]:
 def conclusion(audits: Sequence[Audit]) -> str:
     """What the audit does and does not show, in this run's numbers."""
     chance = [np.mean(values) for each in audits for values in each.shuffles.values()]
-    above = [each.task for each in audits if auc(each.result.predictions).low > 0.5]
     return (
         "With labels shuffled, so that there is nothing to find, the paper's protocol gives the "
         f"networks an AUC of {min(chance):.2f} to {max(chance):.2f} here. A score by that "
         "protocol is evidence only as far as it exceeds its own shuffled score. This does not "
         "show that ultrasound has no signal, nor that the paper's result is wrong: its data are "
-        "not public, and its protocol can be read in more than one way. In this cohort, the "
-        f"held-out interval lies above 0.5 for {len(above)} of {len(audits)} "
-        f"tasks{': ' + '; '.join(above) if above else ''}."
+        "not public, and its protocol can be read in more than one way."
     )
 
-# %% ../../../nbs/lib/15_methods/03_qus/03_audit.ipynb #cb14e968
+
 def sizes_table(audits: Sequence[Audit]) -> pd.DataFrame:
     """Table 2: the classes and balanced sets of each task."""
     rows = []

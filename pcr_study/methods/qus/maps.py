@@ -27,7 +27,7 @@ from ...pipeline.study.survey import largest_volume
 from ...qus.calibration import Calibration, Phantom, calibrate
 from ...qus.maps import ParametricMaps, b_mode, is_plausible, parametric_maps
 from ...qus.regions import margin_of, read_rf_region
-from ...qus.texture import MIN_SNR_DB, plane_features
+from ...qus.texture import plane_features
 from ...types import Array, Mask
 
 _BYTES_PER_SAMPLE = 100
@@ -76,7 +76,14 @@ def _frames(
 ) -> Iterator[_Frame]:
     """The frames that have a core, or without an outline the first."""
     options = settings.model_dump(
-        include={"band_mhz", "window_mm", "overlap", "tissue_attenuation"}
+        include={
+            "band_mhz",
+            "window_mm",
+            "overlap",
+            "tissue_attenuation",
+            "tissue_exponent",
+            "min_snr_db",
+        }
     )
     rf = read_scan_rf(plane.rf)
     cores = read_rf_region(plane.core.path, rf) if plane.core else np.zeros(rf.samples.shape, bool)
@@ -97,12 +104,14 @@ def _frame_quality(frame: _Frame) -> dict[str, float]:
     inside = maps.grid.at_centres(frame.core)
     shares = {
         "margin_lost": frame.margin_lost,
-        "core_unusable": 1 - (maps.snr_db[inside] >= MIN_SNR_DB).mean(),
+        "core_unusable": 1 - maps.windows_in(frame.core)[inside].mean(),
     }
     if maps.calibrated:
         shares["ACE_not_used"] = float(not is_plausible(maps.ace))
     if "ASD" in maps:
-        shares["ASD_undefined"] = np.isnan(maps["ASD"][inside]).mean()
+        shares["ASD_zero"] = (maps["ASD"][inside] == 0).mean()
+    if "SAS" in maps:
+        shares["SAS_found"] = np.isfinite(maps["SAS"][inside]).mean()
     return shares
 
 # %% ../../../nbs/lib/15_methods/03_qus/05_maps.ipynb #ff925436
@@ -219,7 +228,7 @@ def measure_ultrasound(study: Study) -> dict[str, Entry[PatientMaps]]:
     settings = study.settings.qus.model_copy(update={"band_mhz": tuple(study_band(study))})
     sheet = study.settings.phantom
     phantom = Phantom(**sheet.model_dump()) if sheet else None
-    options = settings.model_dump(include={"band_mhz", "window_mm", "overlap", "ar_order"})
+    options = settings.model_dump(include={"band_mhz", "window_mm", "overlap"})
     calibrations: Mapping[Scan | None, Entry[Calibration]] = study.cache.map(
         {scan: partial(_calibrate, scan, **options) for scan in phantoms},
         "Phantoms",

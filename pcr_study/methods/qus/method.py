@@ -68,7 +68,8 @@ def _paragraph(settings: Settings) -> str:
         calibration = "normalised to a phantom and compensated for attenuation"
     return (
         f"RF spectra of {qus.window_mm:g} mm windows at up to {qus.overlap:.0%} overlap were "
-        f"{calibration}. Means, textures ({qus.levels} levels) and core-to-margin ratios "
+        f"{calibration}. Windows less than {qus.min_snr_db:g} dB above the noise in the band were "
+        f"withheld. Means, textures ({qus.levels} levels) and core-to-margin ratios "
         f"({qus.margin_mm:g} mm margin) of the parametric maps were averaged over planes. In "
         f"each training set, networks of one hidden layer were fitted to {sets}balanced sets, "
         f"{networks.splits} splits each, with forward selection of up to {networks.max_features} "
@@ -88,6 +89,7 @@ QUS = Method(
     quality=_quality,
     cost=_cost,
     paragraph=_paragraph,
+    measurement_version=lambda settings: 2,
     paper=Paper(
         "A priori prediction of breast tumour response to chemotherapy using quantitative "
         "ultrasound imaging and artificial neural networks",

@@ -53,7 +53,7 @@ def qus_models(study: Study, classifier: Literal["ANN", "KNN"] = "ANN") -> list[
             inputs,
             estimator,
             outcome,
-            absent="no RF with a core and a phantom",
+            absent="no usable RF with a core and a phantom",
             has_clinical=not receptors.columns.empty,
             headline=classifier == "ANN",
         )

@@ -22,8 +22,14 @@ from ...pipeline.study.study import Study
 def _status(measures: dict[str, float]) -> str:
     if not measures["planes"]:
         return "maps only: no rf_core"
+    if measures["core_unusable"] == 1:
+        return "no core features: the core is noisy, clipped or blank"
+    if measures["core_unusable"] > 0.5:
+        return "measured, in less than half of the core: the rest is noisy, clipped or blank"
     if measures.get("ACE_not_used", 0) > 0:
-        return "measured; attenuation assumed in a core that is small or has an implausible ACE"
+        return (
+            "measured; attenuation assumed in a core that is small, noisy or has an implausible ACE"
+        )
     return "measured"
 
 

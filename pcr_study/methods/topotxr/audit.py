@@ -99,10 +99,11 @@ def with_p_values(table: pd.DataFrame, first: Evaluated, second: Evaluated) -> p
     """Table 1 with the paper's last row: signed-rank tests over folds between the two networks."""
     if first.reason or second.reason:
         return table
-    row = {
-        title: p_text(signed_rank(first.predictions, second.predictions, name))
-        for name, title in METRICS.items()
-    }
+    row = {}
+    for name, title in METRICS.items():
+        difference, p = signed_rank(first.predictions, second.predictions, name)
+        direction = "higher" if difference > 0 else "lower" if difference < 0 else "equal"
+        row[title] = f"{p_text(p)} ({direction})"
     return pd.concat(
         [
             table,

@@ -18,7 +18,7 @@ from .cycles import counts_table
 from .inputs import Masking, input_grid, main_masking, network_inputs
 from .training import curve_and_state, learning_curve
 from ...models.cnn import StreamCNN
-from ...models.tuning import grid_points, tuned
+from ...models.tuning import CalibratedSearch, grid_points
 from ...models.voxels import HELD_BYTES
 from ...pipeline.evaluation import Model
 from ...pipeline.evaluation.folds import inner_folds
@@ -68,7 +68,9 @@ def _network(
 
 def _searched(study: Study, model: Model) -> Model:
     points = grid_points(study.settings.cnn.searched, study.settings.cnn.candidates)
-    estimator = tuned(model.estimator, points, inner_folds(study))
+    estimator = model.estimator
+    if len(points) > 1:
+        estimator = CalibratedSearch(estimator, points, inner_folds(study))
     return replace(model, estimator=estimator, inspect=learning_curve)
 
 # %% ../../../nbs/lib/15_methods/01_topotxr/13_models.ipynb #b9457fcb

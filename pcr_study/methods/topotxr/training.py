@@ -32,4 +32,4 @@ def learning_curve(fitted: Any, held_out: pd.DataFrame) -> Training:
 
 def curve_and_state(fitted: Any, held_out: pd.DataFrame) -> Training:
     """For `Model.inspect`, where the network is needed again."""
-    return replace(learning_curve(fitted, held_out), state=to_state(fitted))
+    return replace(learning_curve(fitted, held_out), state=to_state(unwrap(fitted)))

@@ -18,6 +18,7 @@ from sklearn.calibration import CalibratedClassifierCV
 
 from ...compute.entries import Entry
 from ...errors import InputError, running_users_code
+from ...models.choices import chosen_features
 from ...models.tuning import InnerFolds
 from ...stats.splits import Fold
 from ...types import Array
@@ -33,6 +34,7 @@ class Fit:
     probability: Array
     threshold: float
     chosen: dict[str, Any]
+    features: list[str]  # see `chosen_features`
     details: Any
 
 
@@ -69,7 +71,10 @@ def fit(
         name: value if np.isscalar(value) else repr(value)
         for name, value in getattr(fitted, "best_params_", {}).items()
     }
-    return Fit(list(others.index), probability.astype(float), labels.mean(), chosen, details)
+    features = chosen_features(fitted, list(inputs))
+    return Fit(
+        list(others.index), probability.astype(float), labels.mean(), chosen, features, details
+    )
 
 
 def scored(entry: Entry[Fit]) -> pd.DataFrame:

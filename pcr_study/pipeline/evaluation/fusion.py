@@ -44,7 +44,6 @@ class Stack:
     name: str
     members: Sequence[Model]
     needed: Sequence[Model]
-    headline: bool = False
 
     @property
     def model(self) -> Model:
@@ -58,7 +57,6 @@ class Stack:
             absent="no data for its methods",
             latest_visit=max(member.latest_visit for member in self.members),
             has_clinical=any(member.has_clinical for member in self.members),
-            headline=self.headline,
         )
 
 
@@ -74,7 +72,7 @@ def plan_stacks(models: Sequence[Model]) -> list[Stack]:
         stacks.append(Stack(f"{name} + receptors", [member, *receptors], [member]))
     is_new = all(len(stack.members) < len(members) for stack in stacks)
     if paired and len(members) > 1 and is_new:
-        stacks.append(Stack(ALL_METHODS, members, members, headline=True))
+        stacks.append(Stack(ALL_METHODS, members, members))
     return stacks
 
 
@@ -92,7 +90,9 @@ def evidence_table(scores: Mapping[str, pd.DataFrame], patients: pd.Index) -> pd
 
 def fit_stacker(scores: Mapping[str, pd.DataFrame], labels: pd.Series) -> EvidenceStacker:
     """The stacker of these members' out-of-sample scores."""
-    return EvidenceStacker().fit(evidence_table(scores, labels.index).to_numpy(), labels.to_numpy())
+    evidence = evidence_table(scores, labels.index)
+    baseline = list(scores).index(str(RECEPTORS)) if str(RECEPTORS) in scores else None
+    return EvidenceStacker(baseline).fit(evidence.to_numpy(), labels.to_numpy())
 
 # %% ../../../nbs/lib/13_pipeline/02_evaluation/04_fusion.ipynb #204d7318
 _Scores = dict[tuple[Model, Fold], pd.DataFrame]  # out of sample, for all of a fold's patients

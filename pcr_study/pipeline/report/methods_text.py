@@ -16,7 +16,8 @@ from ..study.study import Study
 
 FUSION_TEXT = (
     "Methods were fused by logistic regression with non-negative weights on their log odds, "
-    "learnt from predictions of models that had seen neither the patient nor the test fold."
+    "learnt from predictions of models that had seen neither the patient nor the test fold. Beside "
+    "the receptors, other methods' weights were shrunk by one standard error."
 )
 
 # %% ../../../nbs/lib/13_pipeline/03_report/04_methods_text.ipynb #a8da7a97
@@ -46,10 +47,11 @@ def evaluation_text(study: Study) -> str:
         f"(seed {settings.seed}). Imputation by the median, scaling, selection and tuning "
         f"({settings.evaluation.inner_folds} inner folds) used training patients only. The "
         "threshold was the training prevalence, and class weighting was undone in the "
-        "probabilities. AUC was computed within each test fold and averaged. Intervals are 95%, "
-        "from DeLong's variance or the jackknife; in cross-validation they are widened for the "
-        "variation of training. Models were compared with receptor status in the patients that "
-        "both scored."
+        "probabilities. AUC was computed within each test fold, and averaged with van Elteren's "
+        "weights. Intervals are 95%, from DeLong's variance or the jackknife; in cross-validation "
+        "they are widened for the variation of training, and so are the tests. Models were compared "
+        "with receptor status in the patients that both scored, with Holm's correction over the "
+        "main models. Calibration was summarised by Cox's slope and intercept."
     )
 
 

@@ -35,7 +35,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "k": 100, "min_child_weight": 10, "max_depth": 20, "subsample": 1,
             "trees": 1000, "learning_rate": 0.01,
         },
-        "qus": {"clip_percent": 0},
+        "qus": {"clip_percent": 0, "min_snr_db": 0},
     }
 }  # fmt: skip
 
@@ -73,7 +73,15 @@ def _override(text: str) -> tuple[str, Any]:
         return key, value
 
 
-def _upgraded(tree: Mapping[str, Any]) -> Mapping[str, Any]:
+def _without_ar_order(tree: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Stored settings may give the order of a model that SAS has no use for."""
+    qus = tree.get("qus")
+    if not isinstance(qus, dict):
+        return tree
+    return {**tree, "qus": {key: value for key, value in qus.items() if key != "ar_order"}}
+
+
+def _with_floor(tree: Mapping[str, Any]) -> Mapping[str, Any]:
     """Stored settings may give the floor in noise SDs. It keeps its ratio to the default of 3."""
     masking = tree.get("masking")
     if not isinstance(masking, dict) or "noise_floor" not in masking:
@@ -90,7 +98,7 @@ def _upgraded(tree: Mapping[str, Any]) -> Mapping[str, Any]:
 def validate_settings(tree: Mapping[str, Any]) -> Settings:
     """Settings from nested tables, with every mistake named at once."""
     try:
-        return Settings.model_validate(_upgraded(tree))
+        return Settings.model_validate(_with_floor(_without_ar_order(tree)))
     except ValidationError as error:
         known = [
             *flatten(Settings().model_dump()),

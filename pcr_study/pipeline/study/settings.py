@@ -183,7 +183,9 @@ class Boosting(Section):
 
 class Phantom(Section):
     attenuation: float = Field(ge=0, le=5)
-    """In dB/(cm·MHz)."""
+    """In dB/cm at 1 MHz."""
+    attenuation_exponent: float = Field(default=1.0, ge=0.5, le=2.5)
+    """The power of frequency by which it grows. With 1, it is in dB/(cm·MHz)."""
     sound_speed: float = Field(ge=1300, le=1700)
     """In m/s."""
     frequencies_mhz: Several[Positive] = ()
@@ -203,8 +205,10 @@ class Ultrasound(Section):
     """Thickness of the rim round the core."""
     tissue_attenuation: float = Field(default=1.0, ge=0, le=5)
     """Assumed outside the core, and in a core too small for ACE, in dB/(cm·MHz)."""
-    ar_order: int | None = Field(default=None, ge=4)
-    """Order of the autoregressive model for SAS. By default 50 at 40 MHz, scaled with the rate."""
+    tissue_exponent: float = Field(default=1.0, ge=0.5, le=2.5)
+    """The power of frequency by which tissue's attenuation grows, for ACE too."""
+    min_snr_db: float = Field(default=10.0, ge=0, le=50)
+    """Windows that are nearer the noise, in a third of the band, are withheld. 0 keeps all."""
     levels: int = Field(default=16, ge=2, le=256)
     """Grey levels for texture."""
     distances: Choices[Count] = (1, 2, 3, 4)
