@@ -9,12 +9,14 @@ ALL = [
     "stability",
     "peers",
     "validity",
+    "models",
     "recovery",
     "hour",
     "forecast",
     "scale",
     "faults",
     "demo",
+    "preset",
 ]
 
 for name in sys.argv[1:] or ALL:

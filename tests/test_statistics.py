@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logit
+from scipy.stats import ttest_ind
 from sklearn import metrics
 from statsmodels.api import GLM, add_constant
 from statsmodels.genmod.families import Binomial
@@ -63,14 +64,12 @@ def test_one_fold_is_delongs_test_written_out():
         np.sign(np.subtract.outer(p[:40], p[40:])) / 2
         for p in (first["probability"].to_numpy(), second["probability"].to_numpy())
     ]
-    covariance = (
-        np.cov([each.mean(axis=1) for each in wins]) / 40
-        + np.cov([each.mean(axis=0) for each in wins]) / 80
-    )
-    error = np.sqrt(np.array([1, -1]) @ covariance @ [1, -1])
+    gained = wins[0] - wins[1]
+    # DeLong's variance is Welch's, for the positives' and the negatives' placements.
+    welch = ttest_ind(gained.mean(axis=1), gained.mean(axis=0), equal_var=False)
     found = auc_difference(first, second)
     assert (found.value, found.high - found.value) == pytest.approx(
-        (wins[0].mean() - wins[1].mean(), 1.959964 * error)
+        (wins[0].mean() - wins[1].mean(), welch.confidence_interval().high)
     )
 
 

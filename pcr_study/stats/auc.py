@@ -130,7 +130,8 @@ class Difference(Estimate):
 def auc_difference(first: pd.DataFrame, second: pd.DataFrame) -> Difference:
     """The first model's AUC minus the second's, by DeLong's paired test.
 
-    Over several folds it allows for training, and for the few values behind its variance.
+    Student's t allows for the few values behind its variance. Over several folds, it also allows
+    for training.
     """
     both = in_two_class_folds(paired(first, second))
     if both.empty:
@@ -141,8 +142,6 @@ def auc_difference(first: pd.DataFrame, second: pd.DataFrame) -> Difference:
     if variance < 1e-12:
         # Tiny folds can agree exactly by luck. One misplaced patient is the least that is uncertain.
         error = 0.5 / min(positive, n - positive) if value else 0
-    if both["fold"].nunique() == 1:
-        freedom = np.inf
     p = 2 * stats.t.sf(abs(value) / error, freedom) if error else 1.0
     reach = float(stats.t.isf(0.025, freedom) * error)
     return Difference(value, value - reach, value + reach, n, positive, float(p))

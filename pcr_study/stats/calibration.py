@@ -16,6 +16,9 @@ from .intervals import FOR_AN_INTERVAL, Estimate, Z, training_factor
 from ..types import Array
 
 _SUREST = np.finfo(float).epsneg  # no probability can be nearer to 1
+# The prior leans high, since the inner models had fewer patients than the one that it calibrates.
+_PRIOR_MODE = 1.5
+_PRIOR_WEIGHT = 2
 _LEAST_IN_A_FOLD = 5  # fewer patients may get one probability by chance
 
 # %% ../../nbs/lib/06_stats/05_calibration.ipynb #3662cd7f
@@ -75,14 +78,18 @@ def constant_folds(predictions: pd.DataFrame) -> str:
 def calibration_line(probabilities: Array, labels: Array) -> tuple[float, float]:
     """The intercept and the slope that take these held-out log odds to calibrated ones."""
     odds = log_odds(probabilities)
-    centred = odds - odds.mean()
+    if odds.std() < 1e-9:
+        return 0.0, 1.0
+    standard = (odds - odds.mean()) / odds.std()
 
     def loss(line: Array) -> tuple[float, Array]:
-        level, slope = line
-        value, slopes = _misfit(level + slope * centred, labels)
-        gradient = [slopes.sum(), slopes @ centred + 1 - 1 / slope]
-        return value + slope - np.log(slope), np.array(gradient)
+        level, spread = line
+        value, slopes = _misfit(level + spread * standard, labels)
+        prior = _PRIOR_WEIGHT * (spread / _PRIOR_MODE - np.log(spread))
+        pull = _PRIOR_WEIGHT * (1 / _PRIOR_MODE - 1 / spread)
+        return value + prior, np.array([slopes.sum(), slopes @ standard + pull])
 
-    start = [logit(labels.mean()), 1 / max(1, centred.std())]
-    level, slope = minimize(loss, start, jac=True, bounds=[(None, None), (1e-4, None)]).x
+    start = [logit(labels.mean()), 0.5]
+    level, spread = minimize(loss, start, jac=True, bounds=[(None, None), (1e-4, None)]).x
+    slope = spread / odds.std()
     return float(level - slope * odds.mean()), float(slope)

@@ -25,7 +25,7 @@ def mcnemar(
 ) -> tuple[float, float]:
     """The first model's accuracy minus the second's, or its sensitivity; and the two-sided p.
 
-    For a fixed split the test is exact. Over several folds its normal score allows for training.
+    For a fixed split the test is exact. Over several folds its chi-square allows for training.
     """
     both = paired(first, second).query("repeat == 0")
     factor = training_factor(both, FOR_A_TEST)
@@ -36,8 +36,13 @@ def mcnemar(
         for end in ("", "_other")
     )
     disputed = int((right != other).sum())
-    exact = stats.binomtest(int((right & ~other).sum()), disputed).pvalue if disputed else 1.0
-    p = 2 * stats.norm.sf(stats.norm.isf(exact / 2) / np.sqrt(factor))
+    won = int((right & ~other).sum())
+    if not disputed:
+        return 0.0, 1.0
+    if factor == 1:
+        p = stats.binomtest(won, disputed).pvalue
+    else:
+        p = stats.chi2.sf((2 * won - disputed) ** 2 / (disputed * factor), 1)
     return float(right.mean() - other.mean()), float(p)
 
 
