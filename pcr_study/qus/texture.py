@@ -79,10 +79,15 @@ def plane_features(
     windows = [maps.windows_in(region) for region in regions]
     features: dict[str, float] = {}
     for name, values in maps.items():
-        core_mean, margin_mean = (maps.mean(name, region) for region in regions)
-        core_sd, margin_sd = (_spread(values[own]) for own in windows)
-        in_core = windows[0] & np.isfinite(core_mean)
-        textures = texture(np.where(in_core, values, np.nan), levels, distances, clip_percent)
+        core_mean, margin_mean = means = [maps.mean(name, region) for region in regions]
+        # A region without a mean has at most stray values.
+        in_core, in_margin = (
+            np.where(own & np.isfinite(mean), values, np.nan)
+            for own, mean in zip(windows, means, strict=True)
+        )
+        core_sd = _spread(in_core)
+        margin_sd = _spread(in_margin)
+        textures = texture(in_core, levels, distances, clip_percent)
         found = {
             "core": core_mean,
             "margin": margin_mean,

@@ -31,7 +31,7 @@ class Standing:
     is_primary: bool
     auc: Estimate
     gain: Difference | None  # over the receptors, if they have pairs of patients in common
-    remark: str  # a reason to distrust it
+    remark: str  # what it gave, if that explains its score
     holm_p: float = np.nan  # for the members of the family
 
     @property
@@ -61,17 +61,13 @@ def standings(study: Study) -> list[Standing]:
     """Of every evaluated model, in the order of the tables."""
     tables = stored_predictions(study)
     traits = stored_traits(study)
-    found = [
-        Standing(
-            key,
-            traits[key],
-            is_primary(study, key),
-            auc(table),
-            _gain(table, tables.get(RECEPTORS._replace(outcome=key.outcome))),
-            constant_folds(table),
-        )
-        for key, table in tables.items()
-    ]
+    found = []
+    for key, table in tables.items():
+        gain = _gain(table, tables.get(RECEPTORS._replace(outcome=key.outcome)))
+        remark = constant_folds(table)
+        if gain and gain.low == gain.high:
+            remark = remark or "the same order of patients as the receptors"
+        found.append(Standing(key, traits[key], is_primary(study, key), auc(table), gain, remark))
     corrected = holm(
         pd.Series(
             [each.gain.p if each.gain and each.in_family else np.nan for each in found], dtype=float
