@@ -29,7 +29,7 @@ def predictions(method, patients, seed, effect):
         simulate_cohort(cohort, patients=patients, seed=seed, effect=effect, modalities=[modality])
         study = open_study(cohort, Path(folder, "results"))
         offered = installed_methods()[method].models(study)
-        found = {model.name: model for model in offered if model.outcome == "pcr"}
+        found = {model.name: model for model in offered if model.outcome in ("", "pcr")}
         models = [*(found[name] for name in names), *receptor_model(study)]
         return [result.predictions for result in evaluate(study, models)]
 

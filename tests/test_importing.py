@@ -108,6 +108,16 @@ def archive(tmp_path, monkeypatch):
             | {"Modality": "MR", "instanceCount": len(files), "series_size_MB": 0.01}
         )
     client.index = pd.DataFrame(rows)
+    # What `fetch_index` would download, in the archive's spelling.
+    clinical = {"dicom_patient_id": "ACRIN-6698-000001", "tcia_patient_id": "ACRIN-6698-000001"}
+    clinical |= {"bmmr2_train": "0", "bmmr2_test": "1", "pcr": "pCR", "age": "50", "race": "None"}
+    clinical |= {"hrher4g": "HR + / HER2 -", "sbrgrade": "III (High)", "mrld": "3.1"}
+    pd.DataFrame([clinical]).to_parquet(tmp_path / "acrin_6698_clinical")
+    client.clinical_data_dir = str(tmp_path)
+    client.clinical_index = pd.DataFrame(
+        {"collection_id": ["acrin_6698"], "short_table_name": "acrin_6698_clinical"}
+    )
+    monkeypatch.setattr(client, "fetch_index", lambda name: None)
 
     class Bucket(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -166,3 +176,12 @@ def test_fetch_counts_resumes_and_imports(tmp_path, archive):
         for kind in ("dwi_mask", "tumour_mask")
     ] == [64, 48]
     assert check_cohort(folder, jobs=1)[0] == []
+    patient = read_cohort(folder).patients.iloc[0]
+    assert patient[["pcr", "hr", "her2", "grade", "split"]].tolist() == [1, 1, 0, 3, "test"]
+
+
+def test_fetch_goes_on_without_the_archives_tables(tmp_path, archive):
+    client, said = archive[0], []
+    client.clinical_index = None  # as idc-index leaves it after an HTTP error
+    fetch_cohort("acrin6698", tmp_path / "cohort", dry_run=True, client=client, tell=said.append)
+    assert "clinical tables could not be used" in said[3] and "by hand" in said[4]

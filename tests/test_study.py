@@ -275,7 +275,7 @@ def test_saved_models_score_a_new_cohort_as_freshly_fitted_ones_do(home, command
         [model for method in methods for model in method.models(study)] for study in (trained, new)
     )
     for model, target in zip(*offered, strict=True):
-        if model.headline and model.outcome == "pcr":
+        if model.headline and model.outcome in ("", "pcr"):
             labels = labels_of(trained, model)
             fitted = model.estimator.fit(model.inputs.loc[labels.index], labels.to_numpy())
             assert scored.loc[model.method, model.name, "pcr"][

@@ -49,7 +49,7 @@ def test_a_pilot_table_leaves_the_verdict_on_ispy2_alone(data, tmp_path):
     evaluate(study, [Model("features", "pilot", noise(model.inputs[:30], 3), logistic())])
     gain = gain_table(study).set_index("Model").loc[primary, "Gain over receptors"]
     assert verdict(standings(study), primary)[0] == before
-    assert f"beats receptor status: its gain in AUC is {gain} in 384 patients" in before
+    assert f"beats receptors: its gain in AUC is {gain} in 384 patients" in before
     assert common_table(headline_predictions(study))["n"].max() <= 30
 
 
@@ -63,14 +63,15 @@ def test_one_family_of_headline_models_decides_by_visit(tmp_path):
     baselines = [*receptor_model(study), *receptor_model(study, "response")]
     evaluate(study, [*baselines, replace(late, has_clinical=True), *useless, aside, other_task])
     found = standings(study)
-    family = [each for each in found if np.isfinite(each.holm_p)]
+    family = [each for each in found if each.gains and np.isfinite(each.gains["receptors"].holm_p)]
+    gains = [each.gains["receptors"] for each in family]
     assert [each.key.name for each in family] == ["late", "noise 1", "noise 2"]
-    expected = multipletests([each.gain.p for each in family], method="holm")[1]
-    assert [each.holm_p for each in family] == pytest.approx(expected)
+    expected = multipletests([gain.difference.p for gain in gains], method="holm")[1]
+    assert [gain.holm_p for gain in gains] == pytest.approx(expected)
     assert [len(group) for group in by_visit(found).values()] == [3, 1]
     _, early, later = verdict(found, None)
-    assert early.startswith("Before treatment (T0), none of 2 beat")
-    assert later.startswith("With visits up to T2, 1 of 1 beat receptor status: mine/late†, by")
+    assert early.startswith("Before treatment (T0): None of 2 beat")
+    assert later.startswith("With visits up to T2: 1 of 1 beat receptors: mine/late†, by")
     assert "in 150 patients" in later
 
 
@@ -80,7 +81,7 @@ def test_ultrasound_of_pure_noise_gets_no_credit_for_its_receptors(tmp_path):
     inputs = noise(patients, 3).join(receptor_table(study))
     evaluate(study, [*receptor_model(study), Model("qus", "ANN", inputs, logistic())])
     network = standings(study)[1]
-    assert network.auc.low > 0.5 and "not shown to add" in credit([network])
+    assert network.auc.low > 0.5 and "not shown to add" in credit([network], study.tasks)
 
 
 def test_real_radiomics_do_not_drown_the_receptors(data, tmp_path):
@@ -183,10 +184,15 @@ def test_a_site_with_one_outcome_is_not_counted_in_n(tmp_path):
     assert statuses.str.contains("not in the AUC").sum() == 3
 
 
-def test_complete_response_against_her2():
+def test_complete_response_against_her2(tmp_path):
     patients = pd.DataFrame(
         {"mr_score": [4] * 20 + [2] * 30, "her2": [1] * 14 + [0] * 30 + [1] * 6}
     )
-    row = receptor_tests(patients).set_index("Characteristic").loc["HER2: positive"]
+    study = study_of(tmp_path, patients.rename_axis("patient_id"))
+    row = (
+        receptor_tests(study, study.cohort.patients.index)
+        .set_index("Characteristic")
+        .loc["HER2: positive"]
+    )
     # Chi-square by hand: 50 · (14·24 − 6·6)² / (20·30·20·30) = 12.5.
     assert row[["CR", "not CR", "p"]].tolist() == ["14 (70%)", "6 (20%)", "< 0.001"]

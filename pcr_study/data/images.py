@@ -18,7 +18,14 @@ import SimpleITK as sitk
 from ..compute.sharing import shared
 from .dicom import read_dce, read_segmentation
 from .frames import dicom_files
-from .geometry import check_size, index_to_world, same_grid, to_array, to_image
+from pcr_study.data.geometry import (
+    blank_image,
+    check_size,
+    index_to_world,
+    same_grid,
+    to_array,
+    to_image,
+)
 from ..errors import InputError
 from ..types import Array, Mask
 
@@ -55,6 +62,15 @@ def _header(path: Path) -> sitk.ImageFileReader:
             f"{path} is not NIfTI, NRRD, MetaImage or DICOM, or its header cannot be used."
         ) from error
     return reader
+
+
+def read_grid_of(path: Path) -> tuple[Array, sitk.Image]:
+    """A 3D file's (x, y, z) size, and an image of one voxel with its geometry. No voxel is read."""
+    reader = _header(path)
+    if reader.GetDimension() != 3:
+        raise InputError(f"{path} has {reader.GetDimension()} dimensions where 3 are expected.")
+    grid = [(1, 1, 1), reader.GetOrigin(), reader.GetSpacing(), reader.GetDirection()]
+    return np.array(reader.GetSize()), blank_image(grid)
 
 
 def has_two_geometries(path: Path) -> bool:

@@ -94,7 +94,12 @@ def _axes_mm(shape: tuple[int, int, int], layout: str, side: int) -> list[Array]
 
 
 def _anatomy(
-    axes: list[Array], spacing: Array, side: int, density: float, rng: np.random.Generator
+    axes: list[Array],
+    spacing: Array,
+    side: int,
+    density: float,
+    tumour_scale: float,
+    rng: np.random.Generator,
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The masks of the tissues, of which later ones cover earlier ones, and of the true regions."""
     z, y, x = np.meshgrid(*(axis.astype(np.float32) for axis in axes), indexing="ij", sparse=True)
@@ -122,7 +127,7 @@ def _anatomy(
     )
     gland = _near(ducts, breasts, axes, max(1.5, 0.8 * spacing.max()))
     lobes = rng.uniform((-0.3, -0.55, -0.3), (0.3, -0.35, 0.3)) + rng.normal(0, 0.05, (5, 3))
-    tumour = _near(in_breast(lobes, side), breasts, axes, rng.uniform(7, 10))
+    tumour = _near(in_breast(lobes, side), breasts, axes, tumour_scale * rng.uniform(7, 10))
     heart = (z + 25) ** 2 + (y - 62) ** 2 + (x - 35) ** 2 < 42**2
     tissues = {
         "skin": body & ~inner,
@@ -152,6 +157,8 @@ def breast_phantom(
     laterality: Literal["left", "right"] = "left",
     density: float = 0.5,
     noise: float = 2.5,
+    tumour_scale: float = 1.0,
+    exam_rng: np.random.Generator | None = None,
 ) -> BreastPhantom:
     """Simulate one exam.
 
@@ -162,11 +169,14 @@ def breast_phantom(
     laterality : the side of the tumour
     density : from 0 (a sparse tree) to 1 (a dense mesh)
     noise : the standard deviation in each channel; fat has a signal of 22
+    tumour_scale : multiplies the radius of the tumour's lobes
+    exam_rng : draws the gain and the noise, so that equal `rng`s give one patient's other exams
     """
     side = 1 if laterality == "left" else -1
     axes = _axes_mm(shape, layout, side)
     spacing = np.array([axis[1] - axis[0] for axis in axes])
-    tissues, regions = _anatomy(axes, spacing, side, density, rng)
+    tissues, regions = _anatomy(axes, spacing, side, density, tumour_scale, rng)
+    rng = exam_rng or rng
 
     def placed(array: Array) -> sitk.Image:
         image = sitk.GetImageFromArray(array)

@@ -59,5 +59,6 @@ def simulate_patients(
         "diffusion": rng.normal(1e-3, 1e-4, count),
         "perfusion_loss": np.clip(0.4 + 0.15 * trait(2), -0.3, 0.95),
         "diameter_um": np.clip(115 + 10 * trait(2), 70, 200),
+        "radius_kept": np.clip(0.8 + 0.06 * trait(-2), 0.5, 1),  # from one DCE visit to the next
     }
     return pd.DataFrame(patients, index), pd.DataFrame(truth, index)

@@ -13,7 +13,7 @@ import pandas as pd
 
 Z = 1.959964
 FOR_A_TEST = 1.0  # the share of variance that a model of noise adds
-FOR_AN_INTERVAL = 0.65  # the least that keeps the coverage of such models above 93%
+FOR_AN_INTERVAL = 0.75  # what keeps the coverage of such models above 93%
 
 # %% ../../nbs/lib/06_stats/02_intervals.ipynb #11b0237b
 @dataclass(frozen=True)
