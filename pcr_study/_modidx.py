@@ -2369,6 +2369,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'pcr_study/topology/breast.py'),
                                            'pcr_study.topology.breast._without_sheets': ( 'lib/07_topology/breast.html#_without_sheets',
                                                                                           'pcr_study/topology/breast.py'),
+                                           'pcr_study.topology.breast.background_breast': ( 'lib/07_topology/breast.html#background_breast',
+                                                                                            'pcr_study/topology/breast.py'),
                                            'pcr_study.topology.breast.check_breast': ( 'lib/07_topology/breast.html#check_breast',
                                                                                        'pcr_study/topology/breast.py'),
                                            'pcr_study.topology.breast.find_breast': ( 'lib/07_topology/breast.html#find_breast',

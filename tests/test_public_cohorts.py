@@ -160,7 +160,8 @@ def test_dukes_phases_and_nacts_tumours_on_the_real_index(data):
     names = names.pivot(index="patient_id", columns="phase", values="SeriesDescription")
     assert len(names) == 917 and len(asked) == 5
     assert (
-        names[1].str.contains("Ph1/|1st").all() and not names[0].str.contains("Ph|pass|ax t1").any()
+        names[1].str.contains("Ph1/|1st").all()
+        and not names[0].str.contains(r"Ph\d|pass|ax t1").any()
     )
 
     chosen = select_any(pd.read_csv(data / "idc_index/breast_mri_nact_pilot_series.csv.gz"))

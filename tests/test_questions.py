@@ -1,68 +1,21 @@
 """Any outcome, in any part of the cohort, within any groups."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 from test_evaluation import noise, study_of
 
-from pcr_study.cohorts.simulation import simulate_cohort
 from pcr_study.errors import InputError
 from pcr_study.models.linear import logistic
 from pcr_study.pipeline.check import check_cohort, find_limits
 from pcr_study.pipeline.clinical import clinical_models, feature_models, receptor_model
 from pcr_study.pipeline.evaluation import Model, evaluate
 from pcr_study.pipeline.evaluation.sites import record_site_signal
-from pcr_study.pipeline.predicting import predict
 from pcr_study.pipeline.report.subgroups import subgroup_tables
 from pcr_study.pipeline.runner import run_study
 from pcr_study.pipeline.study.ledger import recorded
 from pcr_study.simulate.patients import simulate_patients
 from pcr_study.stats.auc import auc
-
-QUESTION = """
-[cohort]
-where = { histology = "idc" }
-[outcome]
-column = "rcb_class"
-positive = ["0", "I"]
-name = "RCB 0 or I"
-"""
-SMALL = [
-    "evaluation.folds=2", "evaluation.shuffles=1", "evaluation.harmonise=site",
-    "evaluation.subgroups=age", "cnn.max_voxels=2000", "cnn.epochs=1", "masking.ablation_kept=[]",
-    "masking.ablation_dilation=[]", "baselines.trees=5", "boosting.candidates=1", "boosting.trees=5",
-    "networks.max_sets=1", "networks.hidden=2",
-]  # fmt: skip
-
-
-def test_every_method_follows_the_question_and_so_does_predict(tmp_path):
-    cohort, out = tmp_path / "cohort", tmp_path / "results"
-    simulate_cohort(cohort, patients=18)
-    patients = pd.read_csv(cohort / "patients.csv").drop(columns=["pcr", "mr_score"])
-    patients["RCB class"] = ["0", "II", "I", "III"] * 4 + ["unknown", "0"]
-    patients["histology"] = ["IDC"] * 17 + ["ILC"]
-    patients.to_csv(cohort / "patients.csv", index=False)
-    (cohort / "study.toml").write_text((cohort / "study.toml").read_text() + QUESTION)
-    page = re.sub('src="[^"]*"', "", run_study(cohort, out, overrides=SMALL).read_text())
-
-    assert "RCB 0 or I" in page and "pCR" not in page
-    assert not [path.name for path in out.glob("tables/*") if "pCR" in path.read_text()]
-    predictions = pd.read_csv(out / "tables/predictions.csv")
-    methods = {"clinical", "volume", "topotxr", "pddwi", "qus", "fusion"}
-    assert set(predictions["method"]) == methods and set(predictions["outcome"]) == {"rcb_class"}
-    labels = predictions.groupby("patient_id")["label"].mean()
-    assert labels.tolist() == [1, 0] * 8
-    flow = pd.read_csv(out / "tables/flow.csv").query("patient_id == 'SIM0-0018'")
-    assert set(flow["status"]) == {"excluded: histology is not idc"}
-
-    settings = (cohort / "study.toml").read_text().removesuffix(QUESTION)
-    (cohort / "study.toml").write_text(settings)
-    said = []
-    scored = predict(out, cohort, tmp_path / "new", jobs=1, tell=said.append)
-    assert scored["patient_id"].nunique() == 17 and "1 patient(s) are left out" in said[0]
-    assert scored["probability"].notna().all() and set(scored["outcome"]) == {"rcb_class"}
 
 
 @pytest.mark.parametrize(

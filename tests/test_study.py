@@ -74,7 +74,7 @@ def home(tmp_path_factory, command):
     )
     before = checksums(cohort)
     told = command("run", cohort, "--out", home / "results", *OPTIONS)
-    assert "In all, about" in told and re.search(r"\[13/13\] 42_methods; about .* left", told)
+    assert "In all, about" in told and re.search(r"\[14/14\] 42_methods; about .* left", told)
     assert checksums(cohort) == before
     return home
 
@@ -102,7 +102,15 @@ def test_scores_follow_from_the_stored_predictions(home):
         pd.read_csv(home / f"results/tables/{name}.csv") for name in ("scores", "predictions")
     )
     keys = ["method", "model", "outcome"]
-    assert set(scores["method"]) == {"clinical", "features", "topotxr", "pddwi", "qus", "fusion"}
+    assert set(scores["method"]) == {
+        "clinical",
+        "features",
+        "volume",
+        "topotxr",
+        "pddwi",
+        "qus",
+        "fusion",
+    }
     held_out = scores.query("protocol == 'held_out' and metric == 'auc'").set_index(keys)["value"]
     for key, rows in predictions.groupby(keys):
         folds = [fold for _, fold in rows.groupby("fold") if fold["label"].nunique() == 2]
@@ -223,7 +231,7 @@ def test_only_keeps_the_other_methods_while_they_are_current(home, tmp_path, com
 
     (results / "figures/topotxr_figure1.png").unlink()
     told = command(*run, "pddwi", "--set", "boosting.trees=5", "--set", "networks.hidden=3")
-    assert "current: clinical, topotxr." in told and "out of date: qus." in told
+    assert "current: clinical, volume, topotxr." in told and "out of date: qus." in told
     for name in ("tables/topotxr_table1.csv", "patients/SIM0-0007/loops.nii.gz"):
         assert (results / name).read_bytes() == (home / "results" / name).read_bytes()
     saved = {str(model.key) for model in load_models(results)}

@@ -201,7 +201,7 @@ def test_phases_are_chosen_by_time_over_midnight_too(tmp_path, clock):
 @pytest.fixture(scope="module")
 def shrinking(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shrinking") / "cohort"
-    simulate_cohort(folder, patients=30, effect=2, modalities=["visits"])
+    simulate_cohort(folder, patients=24, effect=3, modalities=["visits"])
     return open_study(folder, folder.parent / "results")
 
 

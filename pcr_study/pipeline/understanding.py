@@ -37,11 +37,10 @@ def model_tables(study: Study) -> dict[str, pd.DataFrame]:
 
 
 def _named_columns(study: Study) -> dict[str, str]:
-    """The columns that the settings name, other than as inputs, by a title for the setting."""
+    """The columns that the settings name, other than as inputs or in `where`, by a title for the setting."""
     settings = study.settings
     evaluation = settings.evaluation
-    named = {f"cohort.where.{name}": name for name in settings.cohort.where}
-    named |= {
+    named = {
         f"evaluation.subgroups[{place}]": name for place, name in enumerate(evaluation.subgroups)
     }
     if study.question.key != PCR:
@@ -74,9 +73,10 @@ def understanding(study: Study) -> list[str]:
     ]
     if where := where_text(study.settings):
         sentences.append(f"The study is of the {len(cohort.patients)} patient(s) with {where}.")
+    named = [*_named_columns(study).values(), *study.settings.cohort.where]
     used = {
         *tables["the patient table"],
-        *(find_column(cohort.listed, name) for name in _named_columns(study).values()),
+        *(find_column(cohort.listed, name) for name in named),
     }
     if unused := [name for name in cohort.reading.others if name not in used]:
         sentences.append(f"Not used: {some_of(unused)}.")

@@ -7,6 +7,7 @@ __all__ = ['Section', 'Measured', 'volume_tasks', 'measure_volumes', 'volume_fea
 
 # %% ../../../nbs/lib/16_methods/04_volume/02_measuring.ipynb #cc39e41a
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -25,16 +26,16 @@ from pcr_study.dce.measures import (
     peak_enhancement,
     sphericity,
 )
+from ...errors import InputError
 from ...pipeline.study.quality import patient_table
 from ...pipeline.study.study import Study
 from ...pipeline.study.survey import DCE, Exam, largest_volume
 from ...pipeline.study.tumours import TUMOUR_KINDS, Enhancing, find_enhancing
-from ...topology.breast import find_breast
+from ...topology.breast import background_breast
 from ...types import Array, Mask
 
 _BYTES_PER_VOXEL = 60  # several phases, and the breast's masks
 _AROUND_MM = 15  # of a picture
-_CLEARLY_LESS = 0.9  # of the scan's breast tissue, for one side to be one of two breasts
 
 # %% ../../../nbs/lib/16_methods/04_volume/02_measuring.ipynb #6b952982
 @dataclass(frozen=True, eq=False)
@@ -94,19 +95,14 @@ def _shape(tumour: sitk.Image) -> dict[str, float]:
 def _background(found: Enhancing) -> tuple[float, str]:
     """The trials use the other breast. A scan of one has only its own."""
     pre, early, given = map(_upright, (found.pre, found.early, found.region))
-    pre = pre.astype(np.float32)
     spacing = spacing_of(to_standard(found.pre))
-    whole = find_breast(pre, spacing, np.zeros(pre.shape, bool), None)
-    if whole.problems:
-        return np.nan, "no background enhancement, since the breast was not found"
-    breast = whole.mask
-    where = "background from the same breast"
-    if given.any():
-        own = find_breast(pre, spacing, given > 0, None).mask
-        if (breast & own).sum() < _CLEARLY_LESS * breast.sum():
-            breast = breast & ~own
-            where = "background from the other breast"
-    return background_enhancement(pre, early, breast, given > 0, spacing), where
+    breast = np.zeros(pre.shape, bool)
+    with suppress(InputError):  # a crop round the tumour holds no breast, and still has a volume
+        breast, is_other = background_breast(pre.astype(np.float32), spacing, given > 0)
+    if not breast.any():
+        return np.nan, "no background, since the breast was not found"
+    rise = background_enhancement(pre, early, breast, given > 0, spacing)
+    return rise, f"background from the {'other' if is_other else 'same'} breast"
 
 
 def _measure_enhancing(found: Enhancing, has_outline: bool, visit: str) -> Measured:

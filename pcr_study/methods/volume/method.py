@@ -65,7 +65,8 @@ def _cost(study: Study, sample: Study) -> MethodCost:
         shared_seconds=0.15 * patients + fit * models * fold_counts(study).all,
         bytes=1e5 * len(exams),
     )
-    measuring = patients * (0.1 + 1e-7 * mean_values(sample, DCE)) if patients else 0
+    with_dce = sum(bool(study.scans(who, "dce", visit)) for who, visit in exams)
+    measuring = 0.15 * with_dce + 4e-8 * patients * mean_values(sample, DCE)
     return MethodCost([stage], models, fit, final_seconds=fit * models, check_seconds=measuring)
 
 
