@@ -19,6 +19,7 @@ MODELS = {
     "topotxr": ("dce", ["TopoTxR", "topology summaries"]),
     "pddwi": ("dwi", ["PD-DWI T0-T2", "ADC 0-800 T0-T2"]),
     "qus": ("rf", ["ANN"]),
+    "volume": ("visits", ["receptors + volume T0-T3"]),
 }
 
 
@@ -57,6 +58,8 @@ def main(methods):
         report("Their paired difference", f"{auc_difference(decomposed, overall)}")
     if "qus" in methods:
         over_seeds("three cohorts of 120, effect 1", "qus", 120, (201, 202, 203), 1)
+    if "volume" in methods:
+        over_seeds("three cohorts of 60, effect 1", "volume", 60, (201, 202, 203), 1)
     for method in methods:
         over_seeds("ten null cohorts of 60", method, 60, range(101, 111), 0)
 

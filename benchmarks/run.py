@@ -11,6 +11,7 @@ ALL = [
     "validity",
     "models",
     "recovery",
+    "harmonising",
     "hour",
     "forecast",
     "scale",
