@@ -16,7 +16,7 @@ from skimage.measure import marching_cubes, mesh_surface_area
 from ..data.geometry import bounding_box
 from ..types import Array, Mask
 
-_PEAK_SIGMA_MM = 1.5  # one voxel's enhancement is mostly noise, and follows its size
+_SIGMA_MM = 1.5  # one voxel's enhancement is mostly noise, and follows its size
 _CLEARANCE_MM = 10  # round the tumour, within which tissue is not background
 _SKIN_MM = 4
 _LEAST_GLAND_VOXELS = 50
@@ -52,9 +52,7 @@ def peak_enhancement(pre: Array, early: Array, tumour: Mask, spacing: Array) -> 
     part = bounding_box(tumour)
     inside = tumour[part]
     before, after = (
-        ndimage.gaussian_filter(phase[part].astype(float) * inside, _PEAK_SIGMA_MM / spacing)[
-            inside
-        ]
+        ndimage.gaussian_filter(phase[part].astype(float) * inside, _SIGMA_MM / spacing)[inside]
         for phase in (pre, early)
     )
     return float(100 * (after / before).max() - 100)
@@ -70,6 +68,7 @@ def background_enhancement(
     """The rise of the breast's gland, in percent, away from the skin and the tumour.
 
     Gland is the brighter tissue before contrast, by Otsu's threshold. That needs fat suppression.
+    It is chosen on a blurred scan, since a voxel that is bright by chance would seem to fade.
     """
     if not breast.any():
         return np.nan
@@ -78,5 +77,6 @@ def background_enhancement(
     before = pre[part][far].astype(float)
     if len(before) < _LEAST_GLAND_VOXELS or np.ptp(before) == 0:
         return np.nan
-    gland = before > threshold_otsu(before)
+    blurred = ndimage.gaussian_filter(pre[part].astype(np.float32), _SIGMA_MM / spacing)[far]
+    gland = blurred > threshold_otsu(blurred)
     return float(100 * early[part][far][gland].mean(dtype=float) / before[gland].mean() - 100)
