@@ -21,6 +21,7 @@ from pcr_study.features.radiomics import extract_features
 from pcr_study.methods.topotxr.models import topotxr_model
 from pcr_study.models.cnn import StreamCNN
 from pcr_study.models.tiny import LEARNING_RATE, PENALTY, fit_networks, network_probabilities
+from pcr_study.models.training import new_optimiser, session, step
 from pcr_study.models.voxels import Patients
 from pcr_study.pipeline.opening import open_study
 from pcr_study.qus.calibration import Phantom, calibrate
@@ -38,15 +39,15 @@ def step_seconds(volumes, stock=False):
     model = StreamCNN(precision="float32", device="cpu")
     batch = Patients(volumes[None], None).batch([0, 0])
     batch = batch.dense() if stock else batch
-    with model.session(volumes.shape) as network:
+    with session(model, volumes.shape) as network:
         for stream in network.streams if stock else ():
             for index in range(0, len(stream), 3):
                 stream[index] = torch.nn.Conv3d(
                     stream[index].in_channels, stream[index].out_channels, 3, 2, 1, bias=False
                 )
-        optimiser = model.optimiser(network)
+        optimiser = new_optimiser(model, network)
         return seconds(
-            lambda: model.step(network, optimiser, batch, np.array([0, 1]), np.ones(2)), 2
+            lambda: step(model, network, optimiser, batch, np.array([0, 1]), np.ones(2)), 2
         )
 
 

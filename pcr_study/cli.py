@@ -137,7 +137,7 @@ def demo(
 
         typer.echo(f"Report: {run_study(demo_cohort(), DEMO_RESULTS, tell=typer.echo)}")
 
-
+# %% ../nbs/lib/18_cli.ipynb #2e7d3b32
 @app.command()
 def run(
     cohort: Cohort,
@@ -185,7 +185,7 @@ def check(cohort: Cohort, overrides: Overrides = None, jobs: Jobs = None) -> Non
     raise_problems(f"{cohort} has {len(problems)} problem(s)", problems)
     typer.echo(f"{cohort} is ready to run.")
 
-
+# %% ../nbs/lib/18_cli.ipynb #0db71264
 @app.command()
 def simulate(
     folder: Annotated[Path, typer.Argument(help="A new folder.")],

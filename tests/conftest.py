@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,10 +7,16 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["small_study"]
 ROOT = Path(__file__).parents[1]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def program(name):
+    """The path of a program that a test needs. `.ci/run` installs them all."""
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
 @pytest.fixture(scope="session")

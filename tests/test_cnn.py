@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from pcr_study.models import training
 from pcr_study.models.cnn import StreamCNN
 from pcr_study.models.saving import from_state, to_state
 from pcr_study.models.streams import Streams
@@ -75,7 +76,7 @@ def test_files_and_arrays_and_saved_states_agree(tmp_path):
 def test_an_interrupted_fit_resumes_to_the_same_network(tmp_path, monkeypatch):
     model, epoch, run = (
         StreamCNN(epochs=4, checkpoints=str(tmp_path), checkpoint_seconds=0),
-        StreamCNN._epoch,
+        training._epoch,
         [],
     )
 
@@ -85,7 +86,7 @@ def test_an_interrupted_fit_resumes_to_the_same_network(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return epoch(self, *arguments)
 
-    monkeypatch.setattr(StreamCNN, "_epoch", failing_once)
+    monkeypatch.setattr(training, "_epoch", failing_once)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, Y)
     model.fit(X, Y)

@@ -82,7 +82,7 @@ def _exams_text(series: pd.DataFrame, chosen: Selection, both_breasts: str | Non
             parts[-1] += f" ({names[own.index].str.contains(both_breasts).sum()} of both breasts)"
     return f"Exams: {', '.join(parts)}."
 
-
+# %% ../../nbs/lib/16_cohorts/07_fetching.ipynb #48b36e4f
 def _incomplete(series: pd.DataFrame, root: Path) -> pd.DataFrame:
     counts = [
         len(list(root.glob(f"{row.PatientID}/{row.SeriesInstanceUID}/*.dcm")))
@@ -110,7 +110,7 @@ def _download(client: Any, series: pd.DataFrame, root: Path) -> None:
             "free space, and run again to resume."
         )
 
-
+# %% ../../nbs/lib/16_cohorts/07_fetching.ipynb #ce2f479f
 def fetch_cohort(
     dataset: str,
     folder: str | Path,

@@ -77,7 +77,7 @@ def _modality(file: Path) -> str:
     except Exception:  # pydicom raises many kinds on a damaged header
         return "MR"
 
-
+# %% ../../nbs/lib/16_cohorts/06_importing.ipynb #6292b8f9
 def _series_in(folders: Sequence[Path], workers: Workers) -> tuple[pd.DataFrame, list[Path]]:
     """A series table with each series' `files`, and the files that could not be read."""
     batches = [
@@ -171,7 +171,7 @@ def _verified(
             exams[exam] = [row for row in exams[exam] if row not in phases]
     return [row for own in exams.values() for row in own]
 
-
+# %% ../../nbs/lib/16_cohorts/06_importing.ipynb #a7b72ba4
 def _scan_rows(
     dataset: str, series: pd.DataFrame, chosen: Selection, to: Path
 ) -> list[dict[str, Any]]:
@@ -238,7 +238,7 @@ def _for_saving(patients: pd.DataFrame) -> pd.DataFrame:
     patients = patients.reindex(columns=order or ["pcr"]).convert_dtypes()
     return patients.rename_axis("patient_id").reset_index().astype(object)
 
-
+# %% ../../nbs/lib/16_cohorts/06_importing.ipynb #7a09981f
 def _write_tables(
     to: Path,
     clinical: ClinicalData,
@@ -267,7 +267,7 @@ def _write_tables(
     )
     return "\n".join([summary, *clinical.notes, *asked])
 
-
+# %% ../../nbs/lib/16_cohorts/06_importing.ipynb #3e84e2fe
 def write_cohort(
     dataset: str,
     folders: Sequence[Path],
@@ -299,7 +299,7 @@ def write_cohort(
     patients = _patient_table(dataset, series, clinical.patients)
     return _write_tables(to, replace(clinical, patients=patients), rows, chosen.doubts)
 
-
+# %% ../../nbs/lib/16_cohorts/06_importing.ipynb #2e0ceebe
 def import_cohort(
     dataset: str,
     sources: Sequence[str | Path],

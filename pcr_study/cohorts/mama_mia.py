@@ -117,7 +117,7 @@ def _scan_rows(who: str, found: Download, times: object) -> list[dict[str, Any]]
         rows.append({"kind": "tumour_mask", "path": found.masks[who], "phase": None})
     return [{"patient_id": who, "visit": "T0"} | row for row in rows]
 
-
+# %% ../../nbs/lib/16_cohorts/05_mama_mia.ipynb #e0a15194
 def read_download(
     sources: Sequence[Path],
 ) -> tuple[ClinicalData, list[dict[str, Any]], list[tuple[str, str]]]:

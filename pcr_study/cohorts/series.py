@@ -75,7 +75,7 @@ def _listing(series: pd.DataFrame) -> str:
 def _named(series: pd.DataFrame, pattern: str) -> pd.DataFrame:
     return series.loc[[bool(re.search(pattern, text)) for text in series["SeriesDescription"]]]
 
-
+# %% ../../nbs/lib/16_cohorts/02_series.ipynb #2a44dc79
 def _exams(series: pd.DataFrame) -> Iterator[tuple[str, list[pd.DataFrame]]]:
     """Each patient's exams, earliest first, with their series in order of number."""
     tidy = series[series["Modality"].isin(["MR", "SEG"])].fillna(
@@ -133,7 +133,7 @@ def _ucsf_dce(exam: pd.DataFrame, ser: pd.Series) -> list[tuple[pd.Series, int |
         else []
     )
 
-
+# %% ../../nbs/lib/16_cohorts/02_series.ipynb #0ef5e5ba
 def select_ispy1(series: pd.DataFrame) -> Selection:
     """Each patient's baseline DCE, with its SER map and any tumour mask."""
     rules = manifest("ispy1")["series"]
@@ -255,7 +255,7 @@ def _numbered_phases(singles: pd.DataFrame) -> dict[int, pd.Series]:
     later = alike.groupby(numbers[alike.index])
     return {0: before.iloc[-1]} | {int(number): own.iloc[0] for number, own in later}
 
-
+# %% ../../nbs/lib/16_cohorts/02_series.ipynb #fce0ba34
 def _any_dce(volumes: pd.DataFrame, who: str, visit: str, chosen: Selection) -> None:
     volumes = volumes[
         ~volumes["derived"] & (volumes["b_values"] < 2) & (volumes["positions"] >= 16)
@@ -287,7 +287,7 @@ def _any_dce(volumes: pd.DataFrame, who: str, visit: str, chosen: Selection) -> 
             (who, f"No DCE series was recognised at {visit}; candidates: {_listing(volumes)}.")
         )
 
-
+# %% ../../nbs/lib/16_cohorts/02_series.ipynb #0808e1a2
 def select_any(series: pd.DataFrame) -> Selection:
     """DCE, DWI, SER and tumour masks, as far as headers tell them. An index tells less."""
     unknown = {
@@ -348,7 +348,7 @@ SELECTORS = {
     "dicom": select_any,
 }
 
-
+# %% ../../nbs/lib/16_cohorts/02_series.ipynb #c23fb2ec
 def with_trial_ids(dataset: str, series: pd.DataFrame) -> pd.DataFrame:
     """The series table, with the ids that the data set's clinical tables have."""
     prefix = None if dataset == "dicom" else manifest(dataset).get("id_prefix")

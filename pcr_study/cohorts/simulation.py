@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_PATIENTS', 'simulate_cohort']
 
-# %% ../../nbs/lib/16_cohorts/03_simulation.ipynb #ae5f8ffd
+# %% ../../nbs/lib/16_cohorts/03_simulation.ipynb #21499bdc
 import shutil
 import uuid
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ import tomli_w
 from ..compute.parallel import Workers
 from ..data.cohort import VISITS
 from ..data.geometry import bounding_box, to_array, to_image
+from ..data.pixels import volume_cc
 from ..errors import InputError
 from ..simulate.dce import breast_phantom
 from ..simulate.dwi import B_VALUES, cancelling_diffusion, diffusion_phantom
@@ -81,16 +82,19 @@ def _write_visits(
         rows += [scan, boxed | {"visit": visit}]
     return rows
 
-
+# %% ../../nbs/lib/16_cohorts/03_simulation.ipynb #0bb21bc3
 def _write_dwi(folder: Path, truth: pd.Series, rng: np.random.Generator, full_size: bool) -> _Rows:
     rows = []
+    radius_mm = truth["radius_mm"]
+    if (outline := folder / "tumour.nii.gz").exists():  # the DCE shows the same tumour
+        radius_mm = (3000 * volume_cc(sitk.ReadImage(outline)) / (4 * np.pi)) ** (1 / 3)
     for step, visit in enumerate(("T0", "T1", "T2")):
         fraction = 0.2 * (1 - truth["perfusion_loss"] * (step + 1) / 3) + rng.normal(0, 0.012)
         phantom = diffusion_phantom(
             rng,
             diffusion=cancelling_diffusion(truth["diffusion"] * (1 + 0.1 * step), 0.2, fraction),
             fraction=fraction,
-            radius_mm=truth["radius_mm"] * truth["shrinkage"] ** step,
+            radius_mm=radius_mm * truth["shrinkage"] ** step,
             shape=(30, 256, 256) if full_size else (12, 40, 40),
         )
         (folder / f"dwi_{visit}.bval").write_text(" ".join(f"{b:g}" for b in B_VALUES))
@@ -120,7 +124,7 @@ def _save_rf(frames: Array, path: Path, probe: Probe, kind: str) -> dict[str, An
         "line_spacing_mm": probe.line_spacing_mm,
     }
 
-
+# %% ../../nbs/lib/16_cohorts/03_simulation.ipynb #e3a2f822
 def _write_rf(folder: Path, truth: pd.Series, rng: np.random.Generator, full_size: bool) -> _Rows:
     probe = _probe(full_size)
     across = (
@@ -174,7 +178,7 @@ def _write_cohort(
 ) -> None:
     patients, truth = simulate_patients(count, seed, effect)
     patients.to_csv(folder / "patients.csv")
-    truth.to_csv(folder / "truth.csv")
+    truth.drop(columns=["radius_mm"] if "dce" in modalities else []).to_csv(folder / "truth.csv")
     tasks = [
         (folder / "scans" / who, row, [seed, number], modalities, full_size)
         for number, (who, row) in enumerate(truth.join(patients["laterality"]).iterrows(), 1)

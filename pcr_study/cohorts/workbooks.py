@@ -49,7 +49,7 @@ def _indexed(table: pd.DataFrame, column: str, prefix: str | None, path: Path) -
     raise_problems(f"{path} cannot be imported", problems)
     return indexed
 
-
+# %% ../../nbs/lib/16_cohorts/01_workbooks.ipynb #67be8037
 def _mapped(table: pd.DataFrame, layout: Mapping[str, Any], path: Path) -> pd.DataFrame:
     patients = pd.DataFrame(
         {name: table[source] for name, source in layout["columns"].items() if source in table},
@@ -104,7 +104,7 @@ def _spelt_as(table: pd.DataFrame, layout: Mapping[str, Any]) -> pd.DataFrame:
     spellings = {plain_name(name).replace("_", ""): name for name in known if name != "patient_id"}
     return table.rename(columns=lambda name: spellings.get(plain_name(name).replace("_", ""), name))
 
-
+# %% ../../nbs/lib/16_cohorts/01_workbooks.ipynb #a73f530a
 def _read_as(layout: Mapping[str, Any], path: Path) -> pd.DataFrame | None:
     """The table that a layout describes, if this file has it."""
     is_workbook = path.suffix.lower() == ".xlsx"
@@ -145,7 +145,7 @@ def _joined(sources: Sequence[tuple[str, pd.DataFrame]], notes: list[str]) -> pd
                 )
     return patients
 
-
+# %% ../../nbs/lib/16_cohorts/01_workbooks.ipynb #c72c315e
 def read_clinical(dataset: str, paths: Sequence[Path]) -> ClinicalData:
     """Join a data set's tables. Any other table with a patient_id column is taken as it is."""
     known = {} if dataset == "dicom" else manifest(dataset)

@@ -120,7 +120,7 @@ def _table_parts(table: pd.DataFrame) -> Any:
     others = [column for _, column in table.loc[:, ~is_float].reset_index(drop=True).items()]
     return table.index, table.columns, is_float, table.loc[:, is_float].to_numpy(float), others
 
-
+# %% ../../nbs/lib/04_compute/06_fingerprints.ipynb #6122b810
 class _Hasher(cloudpickle.Pickler):
     def __init__(self, checksums: Checksums, seen: dict[Any, int], in_code: bool) -> None:
         self._hash = hashlib.sha256()

@@ -69,7 +69,7 @@ def available_memory() -> float:
 
     return min(psutil.virtual_memory().available, memory_limit())
 
-
+# %% ../../nbs/lib/04_compute/03_parallel.ipynb #917356f5
 @dataclass(frozen=True)
 class Workers:
     """`jobs` local processes (by default, one a core), or those of a Dask `scheduler`."""
@@ -131,7 +131,7 @@ class Workers:
             results = parallel(joblib.delayed(_task)(function, task, spare) for task in tasks)
             yield from _with_progress(results, title, len(tasks))
 
-
+# %% ../../nbs/lib/04_compute/03_parallel.ipynb #3ed61106
 def release_workers() -> None:
     """Stop this process's idle workers, which would otherwise hold their memory for minutes."""
     get_reusable_executor(max_workers=1).shutdown()

@@ -117,7 +117,7 @@ def _visit_problems(scans: Sequence[Scan], undated: Sequence[int], file: str) ->
             )
     return problems
 
-
+# %% ../../nbs/lib/05_data/18_cohort.ipynb #9f0ab954
 def _read_scans(path: Path, listed: pd.Index, problems: list[str]) -> dict[str, tuple[Scan, ...]]:
     text = ("visit", "kind", "path", "phase", "b_value", "label", "plane", "reference")
     table = read_table(path, known=Scan.model_fields, text=text)

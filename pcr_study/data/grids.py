@@ -86,7 +86,7 @@ def _text_rows(path: Path, layout: Layout) -> _Rows:
     _require_closed_quotes(rows, delimiter, len(rows[_header_index(rows, layout)]), path)
     return rows
 
-
+# %% ../../nbs/lib/05_data/10_grids.ipynb #ff804ff9
 def _excel_rows(
     path: Path, layout: Layout, known: Collection[str], section: Sequence[str]
 ) -> _Rows:

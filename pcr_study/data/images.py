@@ -85,7 +85,7 @@ def has_two_geometries(path: Path) -> bool:
     used = np.column_stack([direction * reader.GetSpacing()[:3], reader.GetOrigin()[:3]])
     return bool((np.abs(used - sform) @ [*reader.GetSize()[:3], 1]).max() > _SAME_PLACE_MM)
 
-
+# %% ../../nbs/lib/05_data/05_images.ipynb #09aca431
 def _read_file(path: Path) -> sitk.Image:
     reader = _header(path)
     check_size((*reader.GetSize(), reader.GetNumberOfComponents()), path)

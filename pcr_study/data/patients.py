@@ -103,7 +103,7 @@ def _whom(column: pd.Series, value: object) -> str:
     patients = column.index[column == value]
     return ", ".join(patients[:5]) + (" and others" if len(patients) > 5 else "")
 
-
+# %% ../../nbs/lib/05_data/13_patients.ipynb #299ea23e
 def _label_problem(column: pd.Series, found: Mapping[str, object], file: str) -> list[str]:
     name = str(column.name)
     wrong = [text for text in column.dropna().unique() if text not in found]
@@ -174,7 +174,7 @@ def _column_sentences(headers: Mapping[str, str], details: Mapping[str, str]) ->
             plain.append(subject)
     return [*sentences, f"Also read: {'; '.join(plain)}."]
 
-
+# %% ../../nbs/lib/05_data/13_patients.ipynb #8dfb0866
 def _derive_hr(table: pd.DataFrame) -> list[str]:
     hormones = table.reindex(columns=["er", "pr"])
     is_known = hormones.eq(1).any(axis=1) | hormones.notna().all(axis=1)

@@ -88,7 +88,7 @@ def volume_cc(mask: sitk.Image) -> float:
         np.count_nonzero(sitk.GetArrayViewFromImage(mask)) * spacing_of(mask).prod() / 1000
     )
 
-
+# %% ../../nbs/lib/05_data/14_pixels.ipynb #3028db0b
 def require_tumour(mask: sitk.Image, scan: sitk.Image | None) -> None:
     """A tumour's size, and signal in the `scan`, which lies on the mask's grid."""
     inside = to_array(mask) > 0

@@ -76,7 +76,7 @@ def shells(b_values: Iterable[float]) -> dict[float, float]:
         )
     return found
 
-
+# %% ../../nbs/lib/05_data/03_vendors.ipynb #82adc39b
 def image_kinds(frame: Frame) -> set[str]:
     """The words in which a frame says what it is."""
     words = frame.get("FrameType", frame.get("ImageType", ()))

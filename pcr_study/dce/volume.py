@@ -17,6 +17,20 @@ from ..types import Array, Mask
 
 _WASHOUT_RATIO = 0.9
 
+# %% ../../nbs/lib/09_dce/03_volume.ipynb #44dd2658
+def _bright(values: Array) -> float:
+    """The 95th percentile, interpolated within ties. Scans hold few whole numbers, and one step of
+    the threshold moves a volume by 2%."""
+    levels, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    return float(np.interp(0.95, counts.cumsum() / counts.sum(), levels))
+
+# %% ../../nbs/lib/09_dce/03_volume.ipynb #a7806086
+def _with_neighbours(kept: Mask, least: int) -> Mask:
+    counts = kept.astype(np.uint8)
+    for axis in range(3):
+        counts = ndimage.correlate1d(counts, [1, 1, 1], axis, mode="constant")
+    return kept & (counts > least)  # each has counted itself
+
 # %% ../../nbs/lib/09_dce/03_volume.ipynb #aa02d564
 @dataclass(frozen=True, eq=False)
 class FunctionalVolume:
@@ -24,20 +38,6 @@ class FunctionalVolume:
 
     tumour: Mask
     washout: Mask | None
-
-
-def _bright(values: Array) -> float:
-    """The 95th percentile, interpolated within ties. Scans hold few whole numbers, and one step of
-    the threshold moves a volume by 2%."""
-    levels, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    return float(np.interp(0.95, counts.cumsum() / counts.sum(), levels))
-
-
-def _with_neighbours(kept: Mask, least: int) -> Mask:
-    counts = kept.astype(np.uint8)
-    for axis in range(3):
-        counts = ndimage.correlate1d(counts, [1, 1, 1], axis, mode="constant")
-    return kept & (counts > least)  # each has counted itself
 
 
 def functional_tumour_volume(

@@ -16,7 +16,7 @@ from ..types import Array
 
 ROLES = ("low", "high", "all", "F")
 
-# %% ../../nbs/lib/10_dwi/01_decomposition.ipynb #6e8508d3
+# %% ../../nbs/lib/10_dwi/01_decomposition.ipynb #478ffd21
 def _checked(signal: ArrayLike, b_values: Sequence[float]) -> tuple[Array, Array]:
     """The signal with repeats of a b-value averaged, and its distinct b-values in rising order."""
     values = np.asarray(signal)
@@ -36,7 +36,7 @@ def _checked(signal: ArrayLike, b_values: Sequence[float]) -> tuple[Array, Array
         return values.astype(kind, copy=False), b
     return np.stack([values[b == each].mean(axis=0, dtype=kind) for each in distinct]), distinct
 
-
+# %% ../../nbs/lib/10_dwi/01_decomposition.ipynb #15dc2b96
 def _logarithm(signal: Array) -> Array:
     return np.log(np.where((signal > 0) & np.isfinite(signal), signal, np.nan))
 
@@ -51,7 +51,7 @@ def fit_adc(signal: ArrayLike, b_values: Sequence[float]) -> Array:
     values, b = _checked(signal, b_values)
     return _slope(_logarithm(values), b)
 
-
+# %% ../../nbs/lib/10_dwi/01_decomposition.ipynb #7c950faf
 def plan_maps(b_values: Sequence[float], split_b: float = 100) -> dict[str, tuple[float, ...]]:
     """The b-values behind each of the `ROLES` that these b-values allow."""
     b = sorted(set(b_values))
@@ -86,7 +86,7 @@ def why_not_decomposed(b_values: Sequence[float], split_b: float = 100) -> str |
         )
     return None
 
-
+# %% ../../nbs/lib/10_dwi/01_decomposition.ipynb #d44df3a9
 def maps_by_role(
     signal: ArrayLike, b_values: Sequence[float], split_b: float = 100
 ) -> dict[str, Array]:

@@ -86,7 +86,7 @@ def _is_copy(column: pd.Series, labels: pd.Series) -> bool:
     positive, negative = (levels[(outcomes == label) & (levels >= 0)] for label in (1, 0))
     return min(len(positive), len(negative)) >= 10 and set(positive).isdisjoint(negative)
 
-
+# %% ../../nbs/lib/12_features/03_predictors.ipynb #6fa9a149
 def _objection(column: pd.Series, horizon: int, labels: pd.Series) -> str | None:
     name = plain_name(
         re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", str(column.name).replace("*", " star"))

@@ -84,7 +84,7 @@ def _resampled(
     method = getattr(sitk, interpolator) if isinstance(interpolator, str) else interpolator
     return onto_grid(image, method), onto_grid(mask, sitk.sitkNearestNeighbor)
 
-
+# %% ../../nbs/lib/12_features/04_radiomics.ipynb #5eab12a3
 def _check_levels(values: Any, width: float, min_levels: int) -> None:
     low = float(values.min())
     high = float(values.max())

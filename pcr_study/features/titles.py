@@ -47,7 +47,8 @@ def feature_title(name: str, known: Mapping[str, str]) -> Titled:
     if match := _RADIOMIC.fullmatch(name):
         source, family, feature = match.groups()
         spaced = re.sub(r"(?<=[a-zD])(?=[A-Z][a-z])|(?<=[a-z])(?=\d)", " ", feature).lower()
-        measure = _FAMILIES[family] + _CLIPPED.get(feature, spaced)
+        names_its_family = re.search("Dependence|Run|Area|Zone", feature)
+        measure = ("" if names_its_family else _FAMILIES[family]) + _CLIPPED.get(feature, spaced)
         return Titled(name, f"{source}: {measure}" if source else measure)
     column, equals, level = name.partition(" = ")
     return Titled(name, known.get(name) or _CLINICAL.get(column.lower(), column) + equals + level)

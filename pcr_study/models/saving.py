@@ -77,7 +77,7 @@ def state_or_refusal(fitted: BaseEstimator, held_out: object) -> dict[str, Any] 
     except CannotSave as error:
         return f"the model format, which can run no code, cannot hold a {error}"
 
-
+# %% ../../nbs/lib/13_models/03_saving.ipynb #bb4c089d
 def from_state(state: Any) -> Any:
     """The estimator that `to_state` described."""
     match state:

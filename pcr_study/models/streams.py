@@ -48,7 +48,7 @@ class _Halving(nn.Conv3d):
             patches.movedim(4, -1).flatten(4), self.weight.movedim(1, -1).flatten(1)
         ).movedim(-1, 1)
 
-
+# %% ../../nbs/lib/13_models/07_streams.ipynb #3e0abb9b
 class Streams(nn.Module):
     """Maps (batch, streams, z, y, x) to two logits."""
 

@@ -126,7 +126,7 @@ class CalibratedSearch(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         return self.predict_proba(X).argmax(axis=1)
 
-
+# %% ../../nbs/lib/13_models/01_tuning.ipynb #207df14d
 def unwrap(estimator: Any) -> Any:
     """The estimator that a search settled on, or the estimator itself."""
     return getattr(estimator, "best_estimator_", estimator)

@@ -60,7 +60,7 @@ def _tally(group: Sequence[Standing]) -> str:
         if gains := [each.gains[title] for each in group if title in each.gains]:
             better = sum(gain.is_significant and gain.difference.value > 0 for gain in gains)
             parts.append(f"{better or 'none'} of {len(gains)} beat {title}")
-    return f"After correction, {', and '.join(parts)}." if parts else ""
+    return f"Corrected for many tests, {', and '.join(parts)}." if parts else ""
 
 # %% ../../nbs/lib/15_pipeline/26_answer.ipynb #e44e1036
 def findings(study: Study, found: Sequence[Standing]) -> dict[str, str]:
@@ -68,22 +68,23 @@ def findings(study: Study, found: Sequence[Standing]) -> dict[str, str]:
     paragraphs = {}
     for each in found:
         if each.is_main and str(each.key) == str(RECEPTORS):
-            paragraphs["The baseline."] = f"Receptor status alone has {_score(each)}."
+            paragraphs["The baseline."] = (
+                f"Receptor status alone has {_score(each)}. Ranges are 95% intervals."
+            )
     if primary := study.settings.evaluation.primary:
         paragraphs["Named in advance."] = primary_paragraph(primary, found)
     for visits, group in by_visit(found).items():
         if others := [each for each in group if str(each.key) != str(RECEPTORS)]:
             best = others[0]
-            opening = (
-                "The best model is" if len(others) == len(group) else "The best other model is"
-            )
+            rank = "best" if len(others) > 1 else "only"
+            opening = f"The {rank} {'model' if len(others) == len(group) else 'other model'} is"
             sentences = [f"{opening} “{words(best.name)}”, with {_score(best)}.", _gains(best)]
             paragraphs[f"{visits}."] = " ".join(filter(None, [*sentences, _tally(others)]))
     return paragraphs
 
 
 def method_findings(found: Sequence[Standing]) -> dict[str, str]:
-    """For each section of the report, how its best main model did."""
+    """For each section of the report, how its best main model did at the first and the last visit."""
     methods = installed_methods()
     sentences: dict[str, list[str]] = {}
     for visits, group in by_visit(found).items():
@@ -95,7 +96,7 @@ def method_findings(found: Sequence[Standing]) -> dict[str, str]:
         for section, each in best.items():
             sentence = f"{visits}, “{words(each.name)}” has {_score(each)}. {_gains(each)}"
             sentences.setdefault(section, []).append(sentence.strip())
-    return {section: " ".join(own) for section, own in sentences.items()}
+    return {section: " ".join(own[:1] + own[1:][-1:]) for section, own in sentences.items()}
 
 # %% ../../nbs/lib/15_pipeline/26_answer.ipynb #79328c8f
 def _about_the_estimates(study: Study, main: Sequence[Standing]) -> list[str]:

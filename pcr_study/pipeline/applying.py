@@ -83,7 +83,7 @@ def _named_where(flags: pd.DataFrame, remark: str) -> pd.Series:
         [f"{remark} {some_of(own)}" if own else "" for own in names], flags.index, object
     )
 
-
+# %% ../../nbs/lib/15_pipeline/21_applying.ipynb #98398ab2
 def _score(study: Study, saved: SavedModel, model: Model) -> pd.DataFrame:
     inputs = model.inputs.reindex(columns=saved.columns)
     for name in inputs.select_dtypes(object).columns.intersection(list(saved.ranges)):
@@ -138,7 +138,7 @@ def _fuse(saved: SavedModel, tables: Mapping[ModelKey, pd.DataFrame]) -> pd.Data
     table.loc[unusable, "note"] = "not scored: no data for its methods"
     return table
 
-
+# %% ../../nbs/lib/15_pipeline/21_applying.ipynb #8fb786af
 def _inputs_for(
     study: Study, models: Sequence[SavedModel], own: Sequence[Model]
 ) -> dict[ModelKey, Model | str]:

@@ -104,7 +104,7 @@ def scan_problems(study: Study, methods: Sequence[Method], *, draw: bool = True)
         problems += method.problems(study, draw)
     return list(dict.fromkeys(problems))
 
-
+# %% ../../nbs/lib/15_pipeline/20_check.ipynb #28950dfe
 def find_problems(study: Study, methods: Sequence[Method], *, draw: bool = True) -> list[str]:
     """What would stop a run of these methods: faults in their scans, and in the settings."""
     problems = scan_problems(study, methods, draw=draw)
@@ -154,7 +154,7 @@ def find_limits(study: Study, *, with_ids: bool = True) -> list[str]:
             )
     return limits
 
-
+# %% ../../nbs/lib/15_pipeline/20_check.ipynb #0ef97e1d
 def check_cohort(
     folder: str | Path, overrides: Sequence[str] = (), jobs: int | None = None
 ) -> tuple[list[str], list[str]]:

@@ -84,7 +84,7 @@ def clinical_models(study: Study) -> list[Model]:
     )
     return [*receptor_model(study), everything]
 
-
+# %% ../../nbs/lib/15_pipeline/08_clinical.ipynb #6ac78b58
 def _sifted(study: Study) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
     labels = study.labels()
     tables = {}
@@ -106,7 +106,7 @@ def feature_tables(study: Study) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]
     """Each feature set's usable rows and columns, and a table of the columns left out."""
     return study.once("feature tables", lambda: _sifted(study))
 
-
+# %% ../../nbs/lib/15_pipeline/08_clinical.ipynb #963876c6
 def feature_models(study: Study) -> list[Model]:
     """For each feature set, a model of it alone and one of it with the receptors."""
     receptors = receptor_table(study)
@@ -161,8 +161,8 @@ def _cost(study: Study, sample: Study) -> MethodCost:
 
 def _paragraph(settings: Settings) -> str:
     return (
-        "Receptor status (HR and HER2) was modelled by logistic regression in the patients for "
-        "whom it was known. Other clinical columns and feature tables were replaced by normal "
+        "Hormone receptor and HER2 status were modelled by logistic regression in the patients for "
+        "whom they were known. Other clinical columns and feature tables were replaced by normal "
         "scores and modelled by ridge logistic regression, with the penalty and the number of "
         "features tuned, and the probabilities calibrated, in inner folds. Beside the receptors, "
         "which were not shrunk with them, features had to raise the inner log-likelihood by 1."

@@ -59,7 +59,7 @@ def comparability(study: Study, paper: Paper) -> str:
         return "Yes, if the split is the challenge's"
     return "Partly: the same trial, but not the same patients or folds"
 
-
+# %% ../../nbs/lib/15_pipeline/09_comparison.ipynb #ba24ef4e
 def scorecards(study: Study) -> dict[str, pd.DataFrame]:
     """For each method that ran, its paper's published numbers beside ours."""
     scores = score_table(study).set_index([*KEY_COLUMNS, "metric", "protocol"])["value"].to_dict()

@@ -36,7 +36,7 @@ class Paper:
     leaks: bool = False  # its numbers come from a protocol that does
     remark: str = ""  # on reading its numbers
 
-
+# %% ../../nbs/lib/15_pipeline/06_method.ipynb #f95f2b12
 @dataclass(frozen=True, eq=False)
 class Method:
     """A way to predict response. Only the first three fields are required.
@@ -103,7 +103,7 @@ class Method:
         """Whether it can run."""
         return self.why_not(study) is None
 
-
+# %% ../../nbs/lib/15_pipeline/06_method.ipynb #a5e1a49a
 def study_notebooks(*names: str) -> list[Traversable]:
     """Notebooks that come with this package."""
     return [files("pcr_study.notebooks") / f"{name}.ipynb" for name in names]

@@ -74,7 +74,7 @@ def _checked(study: Study, model: Model) -> Model:
     patients = study.cohort.patients.index
     return replace(model, inputs=inputs.loc[patients[patients.isin(inputs.index)]])
 
-
+# %% ../../nbs/lib/15_pipeline/12_own_models.ipynb #7170f0aa
 def build_models(study: Study, builder: Builder | None) -> list[Model]:
     """The user's models for this study, with every mistake in them named at once."""
     if builder is None:

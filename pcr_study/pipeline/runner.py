@@ -106,7 +106,7 @@ def _check_primary(study: Study, plan: Plan, own: Sequence[Model]) -> None:
         known = ", ".join(sorted(names))
         raise InputError(f"evaluation.primary is {primary!r}, but the models are: {known}.")
 
-
+# %% ../../nbs/lib/15_pipeline/23_runner.ipynb #4eccfc8d
 def _check(study: Study, plan: Plan, own: Sequence[Model]) -> dict[str, float]:
     started = time.monotonic()
     own_inputs = {f"the inputs of {model.key}": model.inputs for model in own}
@@ -175,7 +175,7 @@ def _model_names(study: Study) -> dict[str, list[str]]:
             names.setdefault(key.method, []).append(str(key))
     return names
 
-
+# %% ../../nbs/lib/15_pipeline/23_runner.ipynb #748a3849
 def _run(
     study: Study, plan: Plan, own: Sequence[Model], options: Mapping[str, Any], tell: Tell
 ) -> None:
@@ -186,7 +186,7 @@ def _run(
         with running_kernel() as kernel:
             _work_through(study, plan, work, own, options, kernel, ahead, tell)
 
-
+# %% ../../nbs/lib/15_pipeline/23_runner.ipynb #3faf58ac
 def _work_through(
     study: Study,
     plan: Plan,

@@ -88,7 +88,7 @@ def identities(study: Study, methods: Collection[str]) -> dict[str, list[str]]:
                 found[who] += [digest[:16] for digest, _ in surveyed.digests]
     return found
 
-
+# %% ../../nbs/lib/15_pipeline/10_saved_models.ipynb #0b856032
 def profile_of(model: Model) -> pd.DataFrame:
     """The numbers by which a patient can be far from the training data."""
     table = model.inputs if model.profile is None else model.profile

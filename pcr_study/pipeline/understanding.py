@@ -63,7 +63,7 @@ def question_problems(study: Study) -> list[str]:
         outcome_reading(study.cohort.patients, study.settings.outcome)
     return list(dict.fromkeys(problems))
 
-
+# %% ../../nbs/lib/15_pipeline/19_understanding.ipynb #0a7651ae
 def understanding(study: Study) -> list[str]:
     """A sentence for each column that was read, for those that were not, and for each model's inputs."""
     cohort = study.cohort

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CLINICAL_MARK', 'by_visit', 'marked_name', 'verdict', 'standings_figure']
 
-# %% ../../nbs/lib/15_pipeline/25_verdict.ipynb #44b418ee
+# %% ../../nbs/lib/15_pipeline/25_verdict.ipynb #e2aa907d
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
@@ -20,7 +20,7 @@ from pcr_study.pipeline.evaluation.standings import (
 )
 from ..plots.performance import ForestRow, forest_figure
 from ..stats.tests import p_text
-from ..words import words
+from ..words import counted, words
 
 CLINICAL_MARK = "†"
 
@@ -101,8 +101,9 @@ def verdict(found: Sequence[Standing], primary: str | None) -> list[str]:
         if any(WITH_VOLUME in each.gains for each in family):
             baselines += ", and with receptors and tumour volume up to the same visit"
         paragraphs.append(
-            f"{len(family)} {'other ' if primary else ''}main model(s) were compared by AUC with "
-            f"{baselines}, each in the patients that both scored. Holm's correction covers them all."
+            f"{counted(len(family), 'other main model' if primary else 'main model')} had their AUC "
+            f"compared with {baselines}, each in the patients that both scored. Holm's correction "
+            "covers them all."
         )
     for visits, group in by_visit(found).items():
         if sentences := [text for title in BASELINES if (text := _against(title, group))]:

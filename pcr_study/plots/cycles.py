@@ -114,7 +114,7 @@ def show_cycles(
         axes, render(layers, scene.spacing, degrees), title=title, interpolation="bilinear"
     )
 
-
+# %% ../../nbs/lib/14_plots/03_cycles.ipynb #b7562f4b
 @styled
 def structures_figure(scenes: Mapping[str, Scene], spare_columns: int = 0) -> Figure:
     """Figure 5's left part: for each titled scene, a slice with its tumour and three 3D views."""

@@ -76,7 +76,7 @@ def filtration_figure(f: Array) -> Figure:
     _draw_diagram(panels[5], pairs, colours, "Diagram of loops", 25)
     return figure
 
-
+# %% ../../nbs/lib/14_plots/02_homology.ipynb #2348484e
 @styled
 def reduction_figure(f: Array) -> Figure:
     """Figure 4: a small cubical complex, its boundary matrices, and the cycles they reduce to."""
@@ -117,7 +117,7 @@ def reduction_figure(f: Array) -> Figure:
         reduction.barh(rows + 0.5, 1, 0.95, square, color=colour)
     return figure
 
-
+# %% ../../nbs/lib/14_plots/02_homology.ipynb #ed01c1ec
 @styled
 def diagrams_figure(diagrams: Sequence[Array], kept: Sequence[int]) -> Figure:
     """A scan's loops and bubbles, with the first `kept` rows of each in colour."""

@@ -59,11 +59,12 @@ def _draw_row(axes: Axes, place: int, estimate: Estimate, colour: str, bold: boo
         ha="center",
         va="center",
         size=7,
+        zorder=3,
         color=RED if bold else "black",
-        bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5},
+        bbox={"facecolor": "white", "linewidth": 0, "pad": 0},
     )
 
-
+# %% ../../nbs/lib/14_plots/04_performance.ipynb #4355cab0
 @styled
 def forest_figure(groups: Mapping[str, Sequence[ForestRow]]) -> Figure:
     """Under each title, its models' AUCs, and beside them their gains. Significant ones are red."""
@@ -90,7 +91,7 @@ def forest_figure(groups: Mapping[str, Sequence[ForestRow]]) -> Figure:
             _draw_row(axes, place, gain, RED if is_significant else GREY, is_significant)
     titles = {"Held-out\nAUC": 0.5} | {f"Gain over\n{title}": 0 for title in baselines}
     for axes, (title, null) in zip(panels, titles.items(), strict=True):
-        axes.axvline(null, color=GREY, linestyle=":", linewidth=0.8)
+        axes.axvline(null, color=GREY, linestyle=":", linewidth=0.8, zorder=0)
         axes.set_title(title, weight="bold")
         axes.tick_params(left=False)
         axes.spines["left"].set_visible(False)

@@ -63,7 +63,7 @@ def new_figure(
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
-
+# %% ../../nbs/lib/14_plots/01_style.ipynb #b95c5899
 def panel_grid(
     count: int, columns: int, row_height: float, **options: Any
 ) -> tuple[Figure, list[Axes]]:
@@ -113,7 +113,7 @@ def outline(axes: Axes, mask: Mask, spacing: Any, colour: str, **options: Any) -
         )
         axes.set(**limits)
 
-
+# %% ../../nbs/lib/14_plots/01_style.ipynb #857864e9
 def scale_bar(axes: Axes, millimetres: float, colour: str = "white") -> None:
     """Draw a bar of this length in the lower left corner of a picture."""
     (left, right) = axes.get_xlim()
@@ -166,7 +166,7 @@ def to_png(figure: Figure, dpi: int = DPI) -> bytes:
     figure.savefig(content, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
     return content.getvalue()
 
-
+# %% ../../nbs/lib/14_plots/01_style.ipynb #5a465dca
 @styled
 def to_pdf(figure: Figure) -> bytes:
     """The figure as a PDF file's content, which has no date."""

@@ -20,7 +20,7 @@ from ..stats.tests import p_text
 from ..types import Array
 
 _DAYS_A_YEAR = 365.25
-_COLUMNS = 3
+_COLUMNS = 4
 OBSERVED = "Observed"
 
 # %% ../../nbs/lib/14_plots/05_survival.ipynb #8611a669
@@ -35,7 +35,7 @@ def _draw_curves(axes: Axes, patients: pd.DataFrame, ticks: Array, names: tuple[
             curve = fitted.survival_function_.iloc[:, 0]
             low, high = fitted.confidence_interval_.to_numpy().T
             censored = years[members["rfs_event"] == 0]
-            axes.step(curve.index, curve, where="post", color=colour, label=wrapped(name, 30))
+            axes.step(curve.index, curve, where="post", color=colour, label=wrapped(name, 22))
             axes.fill_between(
                 curve.index, low, high, step="post", color=colour, alpha=0.12, linewidth=0
             )
@@ -51,8 +51,8 @@ def _draw_curves(axes: Axes, patients: pd.DataFrame, ticks: Array, names: tuple[
                 size=7,
                 ha="center",
             )
-    axes.set(xticks=ticks, xlabel="Years, and the numbers at risk", ylim=(0, 1.03))
-    axes.legend(loc="lower left")
+    axes.set(xticks=ticks, xlabel="Years, and numbers at risk", ylim=(0, 1.03))
+    axes.legend(loc="lower left", handlelength=1, borderpad=0)
 
 # %% ../../nbs/lib/14_plots/05_survival.ipynb #47b00db5
 @styled
@@ -63,7 +63,7 @@ def survival_figure(
 
     `names` are those of the positive and the negative group. All but `OBSERVED` are predictions.
     """
-    figure, panels = panel_grid(len(groupings), _COLUMNS, 2.3, sharey=True)
+    figure, panels = panel_grid(len(groupings), _COLUMNS, 2.1, sharey=True)
     predicted = f"Predicted {names[0]}", f"Predicted {names[1]}"
     longest = max(patients["rfs_days"].max() / _DAYS_A_YEAR, 0.1)
     ticks = np.array(MaxNLocator(6, steps=[1, 2, 5]).tick_values(0, longest))
@@ -75,8 +75,8 @@ def survival_figure(
         )
         ratio = f"{hazard_ratio(known)}" or "not estimable"
         p = log_rank(known)
-        name = wrapped(title, 34)
-        axes.set_title(f"{name}\nHazard ratio {ratio}\nLog-rank p: {p_text(p) or 'none'}")
+        name = wrapped(title, 28)
+        axes.set_title(f"{name}\nHazard ratio {ratio}\nLog-rank p: {p_text(p) or 'none'}", size=7)
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel("Recurrence-free share")
         tests.append(

@@ -75,7 +75,7 @@ def read_rf_region(path: str | Path, rf: RF) -> Mask:
         raise InputError(f"The mask {path} is empty.")
     return np.pad(mask, ((0, len(rf.samples) - len(mask)), (0, 0), (0, 0)))
 
-
+# %% ../../nbs/lib/11_qus/02_regions.ipynb #17c481e9
 def margin_of(
     core: Mask, spacing_mm: tuple[float, float], thickness_mm: float = 5.0
 ) -> tuple[Mask, float]:

@@ -67,7 +67,7 @@ class WindowGrid:
             rows=self.rows[rows.min() : rows.max() + 1],
         )
 
-
+# %% ../../nbs/lib/11_qus/03_spectra.ipynb #0cf2d084
 def window_grid(rf: RF, window_mm: float = 2.0, overlap: float = 0.94) -> WindowGrid:
     """The windows of a whole frame."""
     across, down = rf.spacing_mm
@@ -108,7 +108,7 @@ def squared_magnitude(transform: Array) -> Array:
     real, imaginary = np.split(np.square(transform, out=transform), 2, axis=-1)
     return real + imaginary
 
-
+# %% ../../nbs/lib/11_qus/03_spectra.ipynb #5d55ad0e
 def gates(frame: Array, grid: WindowGrid) -> Array:
     """A (rows, samples, lines) view of the grid's gates, without each line's offset."""
     lines = frame[grid.spanned]
@@ -130,7 +130,7 @@ def gate_power(
         row[:] = squared_magnitude(gate.T @ basis)
     return power
 
-
+# %% ../../nbs/lib/11_qus/03_spectra.ipynb #553becc1
 @njit(cache=__name__ != "__main__")
 def window_means(values: Array, lines: int, step: int) -> Array:
     """The means of each run of `lines` rows of a 2D array, `step` rows apart."""
@@ -151,7 +151,7 @@ def window_means(values: Array, lines: int, step: int) -> Array:
                 total[index] -= values[first, index]
     return means
 
-
+# %% ../../nbs/lib/11_qus/03_spectra.ipynb #b834fdec
 def decibels(power: Array) -> Array:
     """10·log10, and NaN for no power."""
     return 10 * np.log10(np.where(power > 0, power, np.nan))
@@ -164,7 +164,7 @@ def window_spectra(power: Array, grid: WindowGrid) -> Array:
         row[:] = decibels(window_means(own, grid.lines, grid.columns.step))
     return spectra
 
-
+# %% ../../nbs/lib/11_qus/03_spectra.ipynb #cc5c2f9b
 def mean_spectrum(rf: RF, frequencies_mhz: Array, window_mm: float = 2.0) -> Array:
     """The power at these frequencies, averaged over all frames, lines and depths."""
     grid = window_grid(rf, window_mm, 0)

@@ -92,7 +92,7 @@ def _axes_mm(shape: tuple[int, int, int], layout: str, side: int) -> list[Array]
         np.linspace(low, high, count) for (low, high), count in zip(limits, counts, strict=True)
     ]
 
-
+# %% ../../nbs/lib/06_simulate/02_dce.ipynb #efd4c2d9
 def _anatomy(
     axes: list[Array],
     spacing: Array,

@@ -36,7 +36,7 @@ def count_patients(predictions: pd.DataFrame) -> tuple[int, int]:
     labels = predictions.drop_duplicates("patient_id")["label"]
     return len(labels), int(labels.sum())
 
-
+# %% ../../nbs/lib/07_stats/03_auc.ipynb #6cb62fe1
 @dataclass(frozen=True, eq=False)
 class _Folds:
     """The folds of a table in which each has both classes."""
@@ -62,7 +62,7 @@ def _folds_of(rows: pd.DataFrame) -> _Folds:
     weights = information / np.bincount(repeat, information)[repeat] / len(numbers)
     return _Folds(of_row, cells, counts, weights, len(numbers))
 
-
+# %% ../../nbs/lib/07_stats/03_auc.ipynb #cd62488d
 def _placements(scores: pd.Series, folds: _Folds) -> Array:
     """For each patient, the share of their pairs with the other class that are in the right order."""
     others_below = scores.groupby(folds.of_row).rank() - scores.groupby(folds.cells).rank()
@@ -84,7 +84,7 @@ def fold_aucs(predictions: pd.DataFrame) -> Array:
     folds = _folds_of(rows)
     return folds.cell_means(_placements(rows["probability"], folds))[:, 1]
 
-# %% ../../nbs/lib/07_stats/03_auc.ipynb #f088f87d
+# %% ../../nbs/lib/07_stats/03_auc.ipynb #d78aff5f
 def _delong(rows: pd.DataFrame, subtract: str | None = None) -> tuple[float, float, float]:
     """The AUC, or its difference from another column's; one repeat's variance; its freedom."""
     folds = _folds_of(rows)
@@ -102,7 +102,7 @@ def _delong(rows: pd.DataFrame, subtract: str | None = None) -> tuple[float, flo
     value = round(float(folds.weights @ means[:, 1]), 12)  # the weights' rounding must not pass 1
     return value, float(variances.sum()), float(joint_freedom)
 
-
+# %% ../../nbs/lib/07_stats/03_auc.ipynb #0ef2ccea
 def auc(predictions: pd.DataFrame) -> Estimate:
     """The weighted mean AUC of the folds, with an interval that allows for training."""
     rows = in_two_class_folds(predictions)
@@ -114,7 +114,7 @@ def auc(predictions: pd.DataFrame) -> Estimate:
     low, high = bounded_interval(value, variance, factor, 2 * min(positive, n - positive))
     return Estimate(value, low, high, n, positive)
 
-
+# %% ../../nbs/lib/07_stats/03_auc.ipynb #3f06f05a
 def paired(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     """The rows that both models scored. The second model's columns end in `_other`."""
     return first.merge(second, on=["patient_id", *_FOLD, "label"], suffixes=("", "_other"))

@@ -52,6 +52,19 @@ class Region:
         """The problems, as a sentence."""
         return f"The breast region is implausible: {'; '.join(self.problems)}."
 
+# %% ../../nbs/lib/08_topology/09_breast.ipynb #af5f7944
+def _is_patch(volume: Array, spacing: Array) -> bool:
+    height, _, width = np.multiply(volume.shape, spacing)
+    return bool(max(height, width) < _PATCH_MM)
+
+
+def _coarsened(volume: Array, spacing: Array) -> Array:
+    extent = np.multiply(volume.shape, spacing)
+    if extent[1] < _LEAST_DEPTH_MM or extent.max() > LARGEST_VIEW_MM or extent.min() < 2 * GRID_MM:
+        size = " × ".join(f"{length:.0f}" for length in extent)
+        raise InputError(f"A field of view of {size} mm cannot hold a breast; check the spacing.")
+    return by_area(volume, np.round(extent / GRID_MM).astype(int))
+
 # %% ../../nbs/lib/08_topology/09_breast.ipynb #3dccf04f
 def _skin_sharpness(outline: Outline) -> float:
     """By how much of a full edge the skin exceeds the typical voxel, whose edge is noise."""
@@ -81,7 +94,7 @@ def _find_front(coarse: Array) -> tuple[Front, list[str]]:
         return faint, ["it has two outlines, so one is the muscle's or a ghost's"]
     return faint, []
 
-
+# %% ../../nbs/lib/08_topology/09_breast.ipynb #2a40542c
 def _depth_inside(body: Mask, wall: Array) -> Array:
     """How far each voxel is inside the breasts, in millimetres; negative outside."""
     depth = np.arange(body.shape[1])[:, None]
@@ -165,19 +178,6 @@ def _outline_problems(coarse: Array, front: Front, tumour: Mask) -> list[str]:
         problems.append("most of the tumour lies outside the body")
     return problems
 
-# %% ../../nbs/lib/08_topology/09_breast.ipynb #af5f7944
-def _is_patch(volume: Array, spacing: Array) -> bool:
-    height, _, width = np.multiply(volume.shape, spacing)
-    return bool(max(height, width) < _PATCH_MM)
-
-
-def _coarsened(volume: Array, spacing: Array) -> Array:
-    extent = np.multiply(volume.shape, spacing)
-    if extent[1] < _LEAST_DEPTH_MM or extent.max() > LARGEST_VIEW_MM or extent.min() < 2 * GRID_MM:
-        size = " × ".join(f"{length:.0f}" for length in extent)
-        raise InputError(f"A field of view of {size} mm cannot hold a breast; check the spacing.")
-    return by_area(volume, np.round(extent / GRID_MM).astype(int))
-
 # %% ../../nbs/lib/08_topology/09_breast.ipynb #a2e291a2
 def find_breast(volume: Array, spacing: Array, tumour: Mask, laterality: str | None) -> Region:
     """The breast in a (z, y, x) volume with this spacing in millimetres.
@@ -204,7 +204,7 @@ def find_breast(volume: Array, spacing: Array, tumour: Mask, laterality: str | N
     inside = np.where(kept, inside, -np.abs(inside))
     return Region((interpolated(inside, volume.shape) > 0) | tumour, problems)
 
-
+# %% ../../nbs/lib/08_topology/09_breast.ipynb #9aed4c12
 def background_breast(volume: Array, spacing: Array, tumour: Mask) -> tuple[Mask, bool]:
     """The breast without the tumour if the scan has two, or else all; and whether it is that other one.
 
@@ -225,7 +225,7 @@ def background_breast(volume: Array, spacing: Array, tumour: Mask) -> tuple[Mask
         return np.zeros(volume.shape, bool), False
     return interpolated(np.where(kept, inside, -np.abs(inside)), volume.shape) > 0, len(clear) == 1
 
-
+# %% ../../nbs/lib/08_topology/09_breast.ipynb #377b0581
 def check_breast(volume: Array, spacing: Array, tumour: Mask, given: Mask) -> Region:
     """A user's region, with the tumour added."""
     is_slab = volume.shape[1] * spacing[1] < _LEAST_DEPTH_MM

@@ -25,7 +25,7 @@ class SpanningTree:
     parent: Array
     order: Array
 
-# %% ../../nbs/lib/08_topology/04_cycles.ipynb #d0fe000a
+
 @njit(cache=__name__ != "__main__", nogil=True)
 def _root_tree(partner: Array, merging_edges: Array, steps: Array) -> tuple[Array, Array]:
     """Pluck leaves until only a root is left.

@@ -74,7 +74,7 @@ def dwi_exams(study: Study) -> list[Exam]:
         (who, visit) for who in patients for visit in HORIZONS if study.scans(who, "dwi", visit)
     ]
 
-
+# %% ../../../nbs/lib/17_methods/02_pddwi/02_enhancement.ipynb #08e6ecf9
 def enhancement_tasks(study: Study) -> dict[Exam, partial[Enhancement]]:
     """For those that also have a tumour mask or box, and a SER map or DCE."""
     settings = study.settings.dwi

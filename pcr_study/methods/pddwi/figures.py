@@ -80,7 +80,7 @@ def colour_scale(name: str) -> tuple[float, float | None]:
     is_low_b = float(name.split("-")[1]) <= 300
     return 1e3, 5 if is_low_b else 2.5
 
-
+# %% ../../../nbs/lib/17_methods/02_pddwi/04_figures.ipynb #141992ed
 @styled
 def maps_figure(previews: Mapping[str, Preview]) -> Figure:
     """Figure 2: a row for each preview, with the tumour outlined."""
@@ -128,7 +128,7 @@ def architecture_figure(steps: Sequence[str]) -> Figure:
             arrow(panels[index - 1], axes)
     return figure
 
-
+# %% ../../../nbs/lib/17_methods/02_pddwi/04_figures.ipynb #017ee547
 @styled
 def visits_figure(aucs: Mapping[str, Mapping[str, Estimate]]) -> Figure:
     """Figure 4: each model's AUC as visits are added."""

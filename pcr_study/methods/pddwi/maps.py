@@ -159,7 +159,7 @@ def _measures(found: Decomposed, is_outlined: bool) -> dict[str, float]:
         measures[f"{name}, median of {where}"] = np.nanmedian(values[region]) * scale
     return measures
 
-
+# %% ../../../nbs/lib/17_methods/02_pddwi/03_maps.ipynb #1cd2cbe7
 def _measure_dwi(visit: Visit, bin_widths: Mapping[str, float], sampling: Sampling) -> Diffusion:
     found = decomposed(visit)
     notes = []
@@ -243,7 +243,7 @@ def visit_features(study: Study) -> dict[Exam, TumourFeatures]:
         found[exam] = TumourFeatures(found[exam].values | ser.values, found[exam].notes + ser.notes)
     return found
 
-
+# %% ../../../nbs/lib/17_methods/02_pddwi/03_maps.ipynb #ef72946d
 def by_patient(visits: Mapping[Exam, Mapping[str, float]]) -> pd.DataFrame:
     """A row for each patient, in which each value's name starts with its visit."""
     rows: dict[str, dict[str, float]] = {}

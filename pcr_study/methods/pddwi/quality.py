@@ -102,7 +102,7 @@ def _picture(visits: Mapping[str, Entry[Diffusion]]) -> Sheet:
         ]
     return Sheet(rows, {RED: "Tumour"})
 
-
+# %% ../../../nbs/lib/17_methods/02_pddwi/06_quality.ipynb #ec3dfe10
 def _harms(measures: pd.DataFrame, overall: str | None) -> list[Harm]:
     """`overall` is the name of the ADC of all b-values."""
 
@@ -154,7 +154,7 @@ def save_diffusion(study: Study) -> None:
     statuses = _statuses(study).reindex(study.cohort.patients.index, fill_value="no DWI")
     record_flow(study, "pddwi", "maps", "", statuses)
 
-
+# %% ../../../nbs/lib/17_methods/02_pddwi/06_quality.ipynb #2779bb5e
 def diffusion_quality(study: Study) -> Quality:
     """Each patient's tumour sizes, median maps and status, and a slice of each visit."""
     entries = measure_diffusion(study)

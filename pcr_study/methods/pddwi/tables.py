@@ -78,7 +78,7 @@ def aucs_by_horizon(results: Sequence[Evaluated]) -> dict[str, dict[str, Estimat
     main = {title: found[title] for title in (MAIN, BASELINE, WITH_CHANGES) if title in found}
     return main or found
 
-
+# %% ../../../nbs/lib/17_methods/02_pddwi/08_tables.ipynb #17bd5dd4
 def importance(headline: Evaluated) -> pd.Series:
     """Each feature's mean absolute SHAP value in held-out patients, over all folds."""
     folds = pd.DataFrame([entry.fields.details for entry in headline.fits.values()])

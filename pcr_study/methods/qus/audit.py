@@ -136,7 +136,7 @@ def conclusion(audits: Sequence[Audit]) -> str:
         "not public, and its protocol can be read in more than one way."
     )
 
-
+# %% ../../../nbs/lib/17_methods/03_qus/03_audit.ipynb #f2319800
 def sizes_table(audits: Sequence[Audit]) -> pd.DataFrame:
     """Table 2: the classes and balanced sets of each task."""
     rows = []
@@ -177,7 +177,7 @@ def scores_table(audits: Sequence[Audit]) -> pd.DataFrame:
         ]
     return pd.DataFrame(rows)
 
-
+# %% ../../../nbs/lib/17_methods/03_qus/03_audit.ipynb #f0bcfeb9
 def chosen_table(study: Study, audits: Sequence[Audit]) -> pd.DataFrame:
     """Table 4: the features that the paper's protocol selects."""
     rows = []

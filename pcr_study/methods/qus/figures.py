@@ -70,7 +70,7 @@ def _draw_plane(axes: Axes, preview: Preview, name: str, scale: tuple[float, flo
     outline(axes, preview.core | preview.margin, preview.spacing, "white", linestyles="dashed")
     return drawn
 
-
+# %% ../../../nbs/lib/17_methods/03_qus/07_figures.ipynb #217e5321
 @styled
 def maps_figure(previews: Mapping[str, Preview]) -> Figure:
     """Figure 1: a row for each preview, with the core in solid outline and the margin dashed."""
@@ -95,10 +95,10 @@ def maps_figure(previews: Mapping[str, Preview]) -> Figure:
         bar.ax.locator_params(nbins=3)
     for axes, title in zip(panels[:, 0], previews, strict=True):
         axes.set_ylabel(title.replace(" (", "\n("), size=7)
-    scale_bar(panels[0, 0], 10, "yellow")
+    scale_bar(panels[0, 0], 10, "black")
     return figure
 
-
+# %% ../../../nbs/lib/17_methods/03_qus/07_figures.ipynb #e366f707
 @styled
 def features_figure(
     features: pd.DataFrame,
@@ -137,7 +137,7 @@ def features_figure(
     figure.legend(handles, groups, loc="outside upper center", ncols=2)
     return figure
 
-
+# %% ../../../nbs/lib/17_methods/03_qus/07_figures.ipynb #1c91ebb8
 @styled
 def tasks_figure(series: Mapping[str, Mapping[str, Estimate]], label: str) -> Figure:
     """Figure 4 and the audit: for each task, an AUC of each series."""

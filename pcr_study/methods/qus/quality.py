@@ -76,7 +76,7 @@ def _map_tile(name: str, plane: Preview) -> Tile:
     colours = ColourMap(placed, (low, high), unit_of(name, plane.calibrated))
     return replace(plane_tile(MAPS[name].capitalize(), plane), colours=colours)
 
-
+# %% ../../../nbs/lib/17_methods/03_qus/09_quality.ipynb #ded9e15f
 def _picture(entry: Entry[PatientMaps]) -> Sheet:
     planes = [
         plane_tile(f"Plane {number}", plane)

@@ -56,7 +56,7 @@ _TITLES = {
     "radiomics + diagrams": "Radiomics + diagrams",
 }
 
-
+# %% ../../../nbs/lib/17_methods/01_topotxr/07_baselines.ipynb #5038092b
 def baseline_models(study: Study) -> list[Model]:
     """Radiomics, diagrams and both, without and then with feature selection."""
     settings = study.settings.baselines

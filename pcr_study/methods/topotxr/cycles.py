@@ -92,7 +92,7 @@ def _mask_files(image: sitk.Image, masks: CycleMasks) -> dict[str, bytes]:
     }
     return {f"{name}.nii.gz": nifti_bytes(array, image) for name, array in arrays.items()}
 
-
+# %% ../../../nbs/lib/17_methods/01_topotxr/06_cycles.ipynb #0fab9bce
 def _measure_cycles(
     scans: Sequence[Scan],
     stored_region: Entry[PatientRegion],
@@ -142,7 +142,7 @@ def _measure_cycles(
         files=_mask_files(image, placed),
     )
 
-
+# %% ../../../nbs/lib/17_methods/01_topotxr/06_cycles.ipynb #17d0ad0f
 def _measure_cohort(study: Study) -> dict[str, Entry[Cycles]]:
     problems = [*survey_problems(study, DCE), *complaints(study).values()]
     raise_problems("Some DCE scans cannot be used", problems)

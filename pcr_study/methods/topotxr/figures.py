@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['descriptors_figure', 'pipeline_figure', 'comparison_figure', 'learning_figure', 'attribution_figure']
 
-# %% ../../../nbs/lib/17_methods/01_topotxr/12_figures.ipynb #fa07b476
+# %% ../../../nbs/lib/17_methods/01_topotxr/12_figures.ipynb #ef8d6a29
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from ...data.geometry import bounding_box
@@ -21,6 +22,7 @@ from pcr_study.plots.style import (
     GREY,
     ORANGE,
     RED,
+    SKY,
     arrow,
     box,
     new_figure,
@@ -91,7 +93,7 @@ def pipeline_figure(scene: Scene, shape: Sequence[int]) -> Figure:
             arrow(start, end)
     return figure
 
-
+# %% ../../../nbs/lib/17_methods/01_topotxr/12_figures.ipynb #4bf06052
 def _draw_births(axes: Axes, test: DistributionTest, groups: tuple[str, str]) -> None:
     for curve, name, colour in zip(test.curves, groups[::-1], (BLUE, RED), strict=True):
         axes.plot(test.grid[2:], curve[2:], color=colour, label=wrapped(name, 12))
@@ -134,12 +136,14 @@ def learning_figure(histories: Mapping[str, Sequence[Training]]) -> Figure:
     figure.legend(lines, ["Training", "Inner validation"], loc="outside upper center", ncols=2)
     return figure
 
-
+# %% ../../../nbs/lib/17_methods/01_topotxr/12_figures.ipynb #9886ee6e
 @styled
 def attribution_figure(maps: Mapping[str, tuple[Array, Array, Array]]) -> Figure:
     """For each title: a volume, its attribution and the spacing. Both are projected sideways."""
     figure, (panels,) = new_figure(1, len(maps), height=3.2)
-    limit = max(1e-12, *(np.abs(each.sum(axis=2)).max() for _, each, _ in maps.values()))
+    sizes = np.concatenate([np.abs(each.sum(axis=2)).ravel() for _, each, _ in maps.values()])
+    limit = np.percentile(sizes[sizes > 0], 95) if sizes.any() else 1
+    colours = LinearSegmentedColormap.from_list("attribution", [SKY, "black", ORANGE])
     for axes, (title, (volume, attribution, spacing)) in zip(panels, maps.items(), strict=True):
         show_picture(
             axes,
@@ -154,11 +158,11 @@ def attribution_figure(maps: Mapping[str, tuple[Array, Array, Array]]) -> Figure
             summed,
             spacing[:2],
             title,
-            cmap="PuOr_r",
+            cmap=colours,
             vmin=-limit,
             vmax=limit,
             alpha=np.clip(4 * np.abs(summed) / limit, 0, 1),
         )
         scale_bar(axes, 20)
-    figure.colorbar(drawn, ax=panels, shrink=0.8, label="Part in the log odds")
+    figure.colorbar(drawn, ax=panels, shrink=0.8, extend="both", label="Part in the log odds")
     return figure

@@ -43,12 +43,19 @@ def _harms(counts: pd.DataFrame) -> list[Harm]:
     sizes = counts["breast_cc"]
     density = 100 * counts["loops"] / sizes
     region = partial(Harm, "The region", sizes, "{:,.0f} cc", relative=True)
-    loops = partial(Harm, "The count of loops", density, "{:.1f} in 100 cc", relative=True)
     return [
         region("It may have lost breast.", below=1 / 4),
         region("It may hold the chest, or both breasts.", above=4),
-        loops("The scan may be blurred, or the region misplaced.", below=1 / 8),
-        loops("Noise may be passing for structure.", above=4),
+        # Few loops are no fault: a fatty breast has few.
+        Harm("The count of loops", counts["loops"], "{:.0f}", "The network sees nothing.", below=1),
+        Harm(
+            "The count of loops",
+            density,
+            "{:.0f} in 100 cc",
+            "They may be noise.",
+            above=4,
+            relative=True,
+        ),
     ]
 
 

@@ -92,7 +92,7 @@ def _background(found: Enhancing) -> tuple[float, str]:
     rise = background_enhancement(pre, early, breast, given > 0, spacing)
     return rise, f"background from the {'other' if is_other else 'same'} breast"
 
-
+# %% ../../../nbs/lib/17_methods/04_volume/02_measuring.ipynb #641a98fc
 def _measure_enhancing(found: Enhancing, has_outline: bool, visit: str) -> Measured:
     mask = found.volume.tumour
     washout = found.volume.washout

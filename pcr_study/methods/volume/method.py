@@ -83,7 +83,7 @@ def _cost(study: Study, sample: Study) -> MethodCost:
 def _paragraph(settings: Settings) -> str:
     return (
         "Functional tumour volume was the tissue within a box or outline that enhanced by at least "
-        "70% and had at least 4 such neighbours, as in the I-SPY trials [@hylton2016]; "
+        "70% and had at least 4 such neighbours, as defined by Hylton et al. [@hylton2016]; "
         "an exam's own thresholds were used where its tags gave them. Without DCE it was the "
         "mask's volume, and a table's volumes were used as given. Receptor status and the volumes "
         "up to each visit, as normal scores, were modelled by logistic regression. Each imaging "

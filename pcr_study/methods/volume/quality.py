@@ -87,6 +87,7 @@ def _picture(visits: Mapping[str, Entry[Measured]]) -> Sheet:
         size = measured.measures.get("volume_cc")
         title = f"{visit}: not measured" if size is None else f"{visit}: {size:.3g} cc"
         title += ", an automatic mask" if measured.is_automatic else ""
+        title += f", from {measured.how.partition(';')[0]}" if size is not None else ""
         rows.append(
             (title, section_tiles(measured.sections, list(key)) if measured.sections else [])
         )
@@ -127,7 +128,7 @@ def _harms(study: Study, features: pd.DataFrame) -> list[Harm]:
         )
     return harms
 
-
+# %% ../../../nbs/lib/17_methods/04_volume/04_quality.ipynb #a951bdc2
 def volume_quality(study: Study) -> Quality:
     """The measures, and a picture of each patient's visits."""
     patients: dict[str, dict[str, Entry[Measured]]] = {}

@@ -56,7 +56,7 @@ class Traits(NamedTuple):
     is_volume_baseline: bool = False
     title: str = ""  # with its visits
 
-
+# %% ../../../nbs/lib/15_pipeline/02_evaluation/03_evaluation.ipynb #e4788f6c
 @dataclass(frozen=True, eq=False)
 class Model:
     """An unfitted scikit-learn classifier, and its inputs: a row for each patient who has the data."""
@@ -212,7 +212,7 @@ def record_result(study: Study, result: Evaluated, folds: Sequence[Fold]) -> Non
     record(study, "models", name, pd.DataFrame([key | model.traits._asdict()]))
     record(study, "choices", name, _choices(result).assign(**key))
 
-
+# %% ../../../nbs/lib/15_pipeline/02_evaluation/03_evaluation.ipynb #b7e60b99
 def record_permutation_test(
     study: Study,
     result: Evaluated,

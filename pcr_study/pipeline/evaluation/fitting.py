@@ -83,7 +83,7 @@ def scored(entry: Entry[Fit]) -> pd.DataFrame:
     columns = {"probability": stored.probability, "threshold": stored.threshold}
     return pd.DataFrame(columns, stored.patients)
 
-
+# %% ../../../nbs/lib/15_pipeline/02_evaluation/01_fitting.ipynb #59bab8ba
 def prediction_table(scores: Mapping[Fold, pd.DataFrame], labels: pd.Series) -> pd.DataFrame:
     """The test patients' rows of each fold's `scored` table."""
     tables = []

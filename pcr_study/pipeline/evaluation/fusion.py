@@ -94,7 +94,7 @@ def evidence_table(scores: Mapping[str, pd.DataFrame], patients: pd.Index) -> pd
     }
     return pd.DataFrame(columns).reindex(patients)
 
-
+# %% ../../../nbs/lib/15_pipeline/02_evaluation/04_fusion.ipynb #d5c54882
 def fit_stacker(scores: Mapping[str, pd.DataFrame], labels: pd.Series) -> EvidenceStacker:
     """The stacker of these members' out-of-sample scores."""
     evidence = evidence_table(scores, labels.index)
@@ -155,7 +155,7 @@ def _predictions(
         tables[own] = pd.DataFrame(columns, evidence.index)
     return prediction_table(tables, labels)
 
-
+# %% ../../../nbs/lib/15_pipeline/02_evaluation/04_fusion.ipynb #1d1c2105
 def _rerun(
     study: Study, stack: Stack, folds: Sequence[Fold], shuffles: list[pd.Series]
 ) -> list[pd.DataFrame]:

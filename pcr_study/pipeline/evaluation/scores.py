@@ -85,7 +85,7 @@ def headline_predictions(study: Study) -> dict[str, pd.DataFrame]:
         if key in marked or is_primary(study, key)
     }
 
-
+# %% ../../../nbs/lib/15_pipeline/02_evaluation/05_scores.ipynb #24a333d5
 def record_as_published(
     study: Study,
     model: Model,

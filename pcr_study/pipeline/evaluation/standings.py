@@ -83,7 +83,7 @@ def _baselines(key: ModelKey, traits: Mapping[ModelKey, Traits]) -> dict[str, Mo
         found[WITH_VOLUME] = volumes[max(volumes)]
     return found
 
-
+# %% ../../../nbs/lib/15_pipeline/02_evaluation/07_standings.ipynb #ee078d97
 def _corrected(found: Sequence[Standing], title: str) -> list[Standing]:
     """With Holm's correction of the gains over one baseline."""
     family = {

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from .layout import GAP_EMS, LINE_EMS, Panel, ems, panels
+from .layout import GAP_EMS, LINE_EMS, Panel, ems, panels, units
 
 _POINTS = 8
 _PAGE_LINES = 44  # of rows; the rest of a page is for the caption, the header and the notes
@@ -30,12 +30,13 @@ _SAFE = str.maketrans(
 # %% ../../../nbs/lib/15_pipeline/03_report/02_latex.ipynb #2aa364a6
 def _escaped(text: str, width: float = LINE_EMS) -> str:
     """A word that is wider than its column may break anywhere."""
-    return " ".join(
-        (r"\hspace{0pt}" if ems(word) > width else "").join(
-            letter.translate(_SAFE) for letter in word
+    pieces = []
+    for unit in units(text):
+        letters = [letter.translate(_SAFE) for letter in unit]
+        pieces.append(
+            (r"\hspace{0pt}" if ems(unit) > width else "").join(letters).replace(" ", "~")
         )
-        for word in text.split()
-    )
+    return " ".join(pieces)
 
 
 def _row(cells: Iterable[str], widths: Iterable[float]) -> str:

@@ -70,7 +70,7 @@ def software_text() -> str:
     """The versions of all that computes."""
     return f"Software: {', '.join(f'{name} {version}' for name, version in versions().items())}."
 
-
+# %% ../../../nbs/lib/15_pipeline/03_report/10_methods_text.ipynb #c04a108a
 def tripod_table() -> pd.DataFrame:
     """The items of TRIPOD+AI (Collins et al., 2024) that software can answer, and where."""
     rows = [

@@ -21,7 +21,7 @@ from PIL import Image
 
 from ...data.tables import write_csv
 from .latex import to_latex
-from .layout import UNBROKEN_EMS, ems, panels
+from .layout import LONGEST_UNIT_EMS, ems, panels, units
 from .privacy import OF_A_PATIENT, PRIVATE
 from .terms import notes_on, terms_of
 from ..study.ledger import record
@@ -30,6 +30,7 @@ from ...plots.style import DPI, stamp, to_pdf, to_png
 from ...words import words
 
 BLOCK = "pcr-block"
+_UNFOLDED_ROWS = 45  # a longer table is folded on the screen, and never in print
 _SCREEN_DPI = 125  # at which a figure's text is about the size of the page's
 _MOST_WORKBOOK_CELLS = 100_000  # of one table; a larger one stays in its CSV file
 
@@ -146,10 +147,10 @@ def _as_text(value: Any) -> str:
 
 
 def _cell(tag: str, text: str) -> str:
-    if tag == "td" and ems(text) <= UNBROKEN_EMS:
-        return f"<td>{escape(text).replace(' ', '&nbsp;')}</td>"
-    has_long_word = any(ems(word) > UNBROKEN_EMS for word in text.split())
-    return f"<{tag}{' class=long' if has_long_word else ''}>{escape(text)}</{tag}>"
+    pieces = units(text)
+    kept_whole = " ".join(piece.replace(" ", "\xa0") for piece in pieces)
+    has_long_word = any(ems(piece) > LONGEST_UNIT_EMS for piece in pieces)
+    return f"<{tag}{' class=long' if has_long_word else ''}>{escape(kept_whole)}</{tag}>"
 
 
 def _html(cells: pd.DataFrame) -> str:
@@ -177,6 +178,8 @@ def show_table(
     with study.writing(files["LaTeX"]) as partial:
         partial.write_text(to_latex(text, f"{caption} {study.mark}", f"{origin} {notes}"), "utf-8")
     parts = '<p class="key">Continued:</p>'.join(_html(panel.cells) for panel in panels(text))
+    if len(text) > _UNFOLDED_ROWS:
+        parts = f"<details><summary>Show all {len(text)} rows</summary>{parts}</details>"
     show_markup(
         f"<figure>{_caption(label, f'{caption} {study.mark}', files)}{parts}{_notes(notes)}</figure>",
         "table",

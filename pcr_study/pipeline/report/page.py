@@ -25,7 +25,10 @@ from .terms import spelt_out, terms_of
 from ..study.study import Study
 
 REPORT = "report-2"  # the page's class, whose number is that of its format
-_SENT_ALONE = """
+_SCRIPT = """
+addEventListener("beforeprint", () => {
+  for (const folded of document.querySelectorAll("details")) folded.open = true;
+});
 const beside = document.querySelector('a[href$=".png"]');
 if (beside) {
   const onerror = () => document.body.classList.add("alone");
@@ -96,17 +99,19 @@ def _joined(blocks: Sequence[Tag]) -> str:
     return "\n".join(map(str, blocks))
 
 
-def _opening(blocks: Sequence[Tag], remarks: Sequence[str]) -> str:
+def _opening(blocks: Sequence[Tag]) -> str:
     """The sentences, and beside them the picture."""
     pictures = [block for block in blocks if "picture" in block["class"]]
     others = [block for block in blocks if "picture" not in block["class"]]
+    return f'<div class="opening"><div>{_joined(others)}</div><div>{_joined(pictures)}</div></div>'
+
+
+def _small_print(remarks: Sequence[str]) -> Tag:
     notice = "Made by pcr_study, which is research software and not a medical device."
-    return (
-        f'<div class="opening"><div>{_joined(others)}'
-        f'<p class="small">{escape(" ".join([*remarks, notice]))}</p>'
-        '<p class="small if-alone">This page is apart from its folder, so the links to its '
-        "files are hidden.</p>"
-        f"</div><div>{_joined(pictures)}</div></div>"
+    alone = "This page is apart from its folder, so the links to its files are hidden."
+    return _parsed(
+        f'<div class="{BLOCK} small"><p>{escape(" ".join([*remarks, notice]))}</p>'
+        f'<p class="if-alone">{alone}</p></div>'
     )
 
 # %% ../../../nbs/lib/15_pipeline/03_report/08_page.ipynb #355bde47
@@ -123,6 +128,7 @@ def build_report(
             for block in own:
                 leads.get(str(block.get("data-section")), main[chapter.name]).append(block)
             appendix += [(heading, details)] if details else []
+    main[chapters[0].name].append(_small_print(remarks))
     sections = [(chapter.title, leads[chapter.name] + main[chapter.name]) for chapter in chapters]
     _finish(study, [block for _, blocks in (*sections, *appendix) for block in blocks])
 
@@ -134,9 +140,9 @@ def build_report(
         return f'<section id="{anchor}"><{level}>{escape(heading)}</{level}>{body}</section>\n'
 
     (heading, first), *others = sections
-    parts = [section("h2", heading, _opening(first, remarks))]
+    parts = [section("h2", heading, _opening(first))]
     parts += [section("h2", heading, _joined(blocks)) for heading, blocks in others]
     parts += [section("h2", "Appendix", "")] if appendix else []
     parts += [section("h3", heading, _joined(blocks)) for heading, blocks in appendix]
     body = f"<nav>{''.join(contents)}</nav><main>{page_header(title, study.mark)}{''.join(parts)}</main>"
-    return whole_page(title, body, _SENT_ALONE + LOOKUP_SCRIPT, REPORT)
+    return whole_page(title, body, _SCRIPT + LOOKUP_SCRIPT, REPORT)

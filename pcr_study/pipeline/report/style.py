@@ -58,6 +58,7 @@ table { border-collapse: collapse; font-size: 13px; line-height: 1.35; font-vari
 th, td { padding: .25em .5em; text-align: left; vertical-align: top; border-bottom: 1px solid var(--line) }
 th { border-bottom: 2px solid var(--ink); vertical-align: bottom }
 .long { overflow-wrap: anywhere; min-width: 10em }
+summary { cursor: pointer; color: var(--accent) }
 tbody tr:hover { background: var(--pale) }
 
 .review main { max-width: none; padding-top: .5rem }
@@ -84,7 +85,8 @@ dialog img { display: block; max-width: none; min-width: 160vw; cursor: zoom-out
 @page { size: A4; margin: 14mm 12mm }
 @media print {
   body, .opening, figcaption { font-size: 9.5pt }
-  nav, .files, .lookup, .toolbar, .patient label, .patient input { display: none !important }
+  details::details-content { content-visibility: visible }
+  nav, summary, .files, .lookup, .toolbar, .patient label, .patient input { display: none !important }
   main { padding: 0 }
   table, .notes, .key { font-size: 7.5pt }
   td, th { overflow-wrap: normal }

@@ -92,7 +92,7 @@ def paper_table(
     ]
     return _without_empty_columns(pd.DataFrame(rows, columns=order))
 
-
+# %% ../../../nbs/lib/15_pipeline/03_report/11_tables.ipynb #1fc3e8da
 def metrics_table(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """A column for each model, with every metric and its interval."""
     columns = {
@@ -148,7 +148,7 @@ def gain_table(study: Study) -> pd.DataFrame:
         rows.append(row | {"Remark": each.remark})
     return _without_empty_columns(pd.DataFrame(rows))
 
-
+# %% ../../../nbs/lib/15_pipeline/03_report/11_tables.ipynb #ba1461f8
 def feature_list(study: Study, counts: Mapping[str, int | None]) -> Titled:
     """Features for one cell of a table, each with any count."""
     endings = {name: "" if count is None else f" ({count})" for name, count in counts.items()}
@@ -203,7 +203,7 @@ def flow_summary(study: Study, flow: pd.DataFrame, methods: Mapping[str, str]) -
         summary += [(*analysis, *status) for status in statuses]
     return pd.DataFrame(summary, columns=["Method", "Model", "Outcome", "Status", "Patients"])
 
-
+# %% ../../../nbs/lib/15_pipeline/03_report/11_tables.ipynb #57035b14
 def settings_table(study: Study) -> pd.DataFrame:
     """The settings that are not at their defaults."""
     changed = departures(study.settings).items()

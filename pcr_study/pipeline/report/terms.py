@@ -26,7 +26,6 @@ _SHARED = {
     "FTV": "functional tumour volume",
     "HER2": "human epidermal growth factor receptor 2",
     "HR": "hormone receptor",
-    "I-SPY": "a series of trials of chemotherapy before surgery",
     "I-SPY1": "a public trial of chemotherapy before surgery",
     "IDC": "invasive ductal carcinoma",
     "ILC": "invasive lobular carcinoma",

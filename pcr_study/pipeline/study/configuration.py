@@ -72,7 +72,7 @@ def _override(text: str) -> tuple[str, Any]:
     except tomllib.TOMLDecodeError:
         return key, value
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/02_configuration.ipynb #8e6e6c86
 def _without_ar_order(tree: Mapping[str, Any]) -> Mapping[str, Any]:
     """Stored settings may give the order of a model that SAS has no use for."""
     qus = tree.get("qus")
@@ -121,7 +121,7 @@ def validate_settings(tree: Mapping[str, Any]) -> Settings:
         raise_problems("The settings cannot be used", problems)
         raise
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/02_configuration.ipynb #7e9d0a37
 def read_settings(
     cohort: Path, preset: str | None = None, overrides: Sequence[str] = ()
 ) -> Settings:

@@ -79,7 +79,7 @@ def signed_by(folder: Path, part: str) -> Iterator[None]:
         with suppress(OSError):
             note_written(folder, _SIGNATURE + BY_HAND)
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/03_folder.ipynb #991c5771
 def written(folder: Path) -> dict[str, set[Path]]:
     """The files that each part has written and that are still there."""
     log = folder / _LOG

@@ -65,7 +65,7 @@ def adopted(study: Study, paths: Iterable[Path]) -> set[Path]:
         files.add(path)
     return files
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/06_ledger.ipynb #d0866e69
 def record_flow(study: Study, method: str, model: str, outcome: str, statuses: pd.Series) -> None:
     """Say what became of each patient in an analysis. Those excluded by the user are added."""
     excluded = (

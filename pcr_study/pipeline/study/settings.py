@@ -91,7 +91,7 @@ class Clinical(Section):
     allow_columns: Several[str] = ()
     """Columns to use although they look like outcomes or later measurements."""
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/01_settings.ipynb #0a6eef69
 class Masking(Section):
     region: Literal["breast", "whole"] = "breast"
     """Where cycles are sought: the breast, or the whole field of view."""
@@ -108,7 +108,7 @@ class Masking(Section):
     ablation_dilation: Several[Radius] = (2, 4, 8)
     """Other radii, for TopoTxR's Table 2."""
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/01_settings.ipynb #a50e2280
 class Cnn(Section):
     grid: Literal["cohort", "paper"] = "cohort"
     """`cohort` crops to the cycles; `paper` centres the scan in 256³."""
@@ -164,7 +164,7 @@ class Baselines(Section):
     trees: Count = 200
     """Trees of the random forest."""
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/01_settings.ipynb #83154b9e
 class Dwi(Section):
     split_b: Positive = 100.0
     """Low b-values go up to this, and high ones start from it, in s/mm²."""
@@ -217,7 +217,7 @@ class Phantom(Section):
     backscatter: Several[Positive] = ()
     """The coefficient at those frequencies, in 1/(cm·sr)."""
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/01_settings.ipynb #49f059d2
 class Ultrasound(Section):
     band_mhz: tuple[Positive, Positive] | None = None
     """The analysis band. By default, where the phantoms' mean spectrum is within 6 dB of its peak."""
@@ -253,7 +253,7 @@ class Networks(Section):
     epochs: Count = 200
     """Full-batch Adam steps."""
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/01_settings.ipynb #9f203992
 class Settings(Section):
     version: Literal[1] = 1
     """The version of the cohort format."""

@@ -131,7 +131,7 @@ def _check_content(kind: str, rows: Sequence[Scan], volumes: dict[Any, sitk.Imag
     require_ratio(next(iter(volumes.values())))
     return "a ratio"
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/09_survey.ipynb #274bb482
 def _check_mask(rows: Sequence[Scan], host: Scan, image: sitk.Image) -> sitk.Image:
     row = rows[0]
     mask = read_region(rows, image)
@@ -167,7 +167,7 @@ def _check_box(scans: Sequence[Scan], found: Survey, lies_on_dce: bool) -> None:
         )
     found.tumours.append((f"automatic mask at {visit}", volume_cc(tumour)))
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/09_survey.ipynb #0da327c6
 def survey_exam(scans: Sequence[Scan], paths: Sequence[str] = ()) -> Survey:
     """One visit's MRI rows. `paths` only joins the cache key, since the messages quote them."""
     visit = scans[0].visit

@@ -59,7 +59,7 @@ def _chosen(
     picked = rows[0].phase if len(rows) == 1 and rows[0].phase else 0
     return *early_and_late([phase for phase in after if phase >= picked], {}), "by position"
 
-
+# %% ../../../nbs/lib/15_pipeline/01_study/08_tumours.ipynb #6974ad10
 def find_enhancing(scans: Sequence[Scan]) -> Enhancing | None:
     """From one visit's rows. None without a box or outline, or without phases before and after."""
     rows, outlines, boxes = (select(scans, kind, scans[0].visit) for kind in TUMOUR_KINDS)
