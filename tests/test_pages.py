@@ -61,7 +61,7 @@ def test_the_first_screen_has_the_answer_and_the_forest_plot(report, home):
     gains = pd.read_csv(home / "results/tables/gains.csv").dropna(subset="Holm p")
     early = gains[gains["Latest visit"] == "T0"]
     amounts = early["Gain over receptors"].str.split().str[0].str.replace("−", "-").astype(float)
-    paragraph = opening.locator("p", has_text="Before treatment")
+    paragraph = opening.locator("p", has_text="Before treatment").first
     expect(paragraph).to_be_in_viewport()
     assert any(auc in paragraph.inner_text() for auc in early["AUC"][amounts == amounts.max()])
 
@@ -190,7 +190,11 @@ def test_a_reviewer_excludes_patients_with_the_keyboard(page, home, tmp_path):
             keys.press("Enter")
         keys.press("j")
         expect(page.locator(".current h2")).to_have_text(ids[min(place + 1, 17)])
-    page.reload()
+    for _ in range(20):  # the marks outlive the page, once the browser has stored them
+        page.wait_for_timeout(200)
+        page.reload()
+        if page.inner_text("#tally") == "2 marked":
+            break
     with page.expect_download() as download:
         keys.press("s")
 
@@ -215,7 +219,7 @@ def test_a_file_of_exclusions_is_never_passed_over(tmp_path):
 
 def test_the_page_stays_small_with_1500_patients(page, tmp_path):
     patients = simulate_patients(1500)[0]
-    patients[["pcr", "hr", "her2", "age"]].to_csv(tmp_path / "patients.csv")
+    patients[["pcr", "er", "pr", "her2", "age"]].to_csv(tmp_path / "patients.csv")
     report = run_study(tmp_path, tmp_path / "out", overrides=["evaluation.repeats=1"], jobs=1)
     assert report.stat().st_size < 600_000
     page.goto(report.as_uri())

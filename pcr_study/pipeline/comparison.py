@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['on_common_patients', 'common_table', 'comparability', 'scorecards']
 
-# %% ../../nbs/lib/15_pipeline/09_comparison.ipynb #2bacc7be
+# %% ../../nbs/lib/15_pipeline/09_comparison.ipynb #53bbbe18
 from collections.abc import Mapping
 from functools import reduce
 
@@ -19,7 +19,7 @@ from .evaluation.scores import model_names, score_table
 from .method import Paper, installed_methods
 from .study.study import Study
 from ..stats.auc import auc, auc_difference, fold_aucs
-from ..words import leaking
+from ..words import Titled, leaking
 
 # %% ../../nbs/lib/15_pipeline/09_comparison.ipynb #f5cfc931
 def on_common_patients(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame] | None:
@@ -73,7 +73,7 @@ def scorecards(study: Study) -> dict[str, pd.DataFrame]:
             continue
         leaky = scores.get((*key, metric, "as_published")) if metric == "auc" else None
         row = {
-            "Model": titles.get(key, str(key)),
+            "Model": titles.get(key, Titled(str(key), f"{key.name} (not run here)")),
             "Outcome": study.outcome_name(key.outcome),
             "Metric": metric,
             leaking("Published") if papers[key.method].leaks else "Published": published_text(

@@ -16,7 +16,7 @@ from .layout import GAP_EMS, LINE_EMS, Panel, ems, panels, units
 _POINTS = 8
 _PAGE_LINES = 44  # of rows; the rest of a page is for the caption, the header and the notes
 _RAGGED = 1.25  # lines are not filled to their ends
-_HELD_FLOATS = 12  # LaTeX stops if too many wait for a page
+_HELD_FLOATS = 3  # LaTeX stops if too many wait for a page
 _SAFE = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {
@@ -53,7 +53,7 @@ def _pages(panel: Panel) -> Iterator[pd.DataFrame]:
 def _float(rows: pd.DataFrame, widths: Sequence[float], heading: str, notes: str) -> str:
     columns = "".join(f"p{{{_POINTS * width:.1f}pt}}" for width in widths)
     lines = [
-        r"\begin{table}[htbp]",
+        r"\begin{table}[!htbp]",
         heading,
         rf"\fontsize{{{_POINTS}}}{{10}}\selectfont\setlength{{\tabcolsep}}{{{_POINTS * GAP_EMS / 2:g}pt}}",
         rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}",
