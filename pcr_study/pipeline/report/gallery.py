@@ -48,8 +48,11 @@ function enlarge() {
   zoom.querySelector("img").src = cards[current].querySelector("img").src;
   if (!zoom.open) zoom.showModal();
 }
-function remember() {
+function count() {
   tally.textContent = `${marks().length} marked`;
+}
+function remember() {
+  count();
   localStorage.setItem(location.pathname, JSON.stringify(marks()));
 }
 function save() {
@@ -104,7 +107,7 @@ for (const card of cards.filter((card) => earlier.has(idOf(card)))) {
   box(card).checked = true;
   reason(card).value = earlier.get(idOf(card));
 }
-remember();
+count();
 """
 
 # %% ../../../nbs/lib/15_pipeline/03_report/09_gallery.ipynb #0f815213
