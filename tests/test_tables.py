@@ -1,5 +1,6 @@
 import csv
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -70,3 +71,27 @@ def test_written_text_is_no_formula_and_reads_back(tmp_path_factory, text):
     write_csv(pd.DataFrame({"patient_id": [text], "value": [-1.5]}), path)
     assert list(csv.reader(path.read_text().splitlines()))[1][0][0] not in "=+-@"
     assert read_table(path).iloc[0].tolist() == [text, -1.5]
+
+
+@given(
+    st.lists(st.one_of(st.none(), st.floats(-1e9, 1e9), st.integers(-9999, 9999)), max_size=6),
+    st.sampled_from(["{}", "{:,}", "{:.3e}"]),
+    st.booleans(),
+)
+def test_numbers_read_back_in_either_convention(tmp_path_factory, values, style, has_comma):
+    cells = ["NA" if value is None else style.format(value) for value in values]
+    text = "".join(f"p{row};{cell};0.5\n" for row, cell in enumerate(cells))
+    path = tmp_path_factory.mktemp("table") / "table.csv"
+    path.write_text("id;x;y\n" + (text.translate({44: 46, 46: 44}) if has_comma else text))
+    expected = [float(cell.replace(",", "").replace("NA", "nan")) for cell in cells]
+    np.testing.assert_array_equal(read_table(path)["x"].to_numpy(), expected)
+
+
+def test_a_feature_table_is_read_anew_when_it_changes_and_is_not_shared(tmp_path):
+    (tmp_path / "patients.csv").write_text(CLEAN)
+    (tmp_path / "features").mkdir()
+    for value in (1, 2, 2):
+        (tmp_path / "features/mine.csv").write_text(f"patient_id,x\n007,{value}\n")
+        table = read_cohort(tmp_path).features["mine"]
+        assert table.loc["007", "x"] == value
+        table.loc["007", "x"] = 9
