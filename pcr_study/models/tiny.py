@@ -40,49 +40,50 @@ def _train_block(
     X: Array, y: Array, start: Array, penalised: Array, hidden: int, epochs: int
 ) -> Array:
     """X is (rows, inputs, lanes). Weights are each hidden unit's, then the output's; biases last."""
-    rows, inputs, _ = X.shape
+    # With a constant for the lanes, the compiler would unroll their loops and not vectorise them.
+    rows, inputs, lanes = X.shape
     output = hidden * inputs
     X, weights = X.copy(), start.copy()  # fresh arrays cannot overlap, which frees the compiler
     gradient = np.zeros_like(weights)
     first = np.zeros_like(weights)
     second = np.zeros_like(weights)
-    active = np.empty((hidden, _LANES), np.float32)
-    total = np.empty(_LANES, np.float32)
-    error = np.empty(_LANES, np.float32)
+    active = np.empty((hidden, lanes), np.float32)
+    total = np.empty(lanes, np.float32)
+    error = np.empty(lanes, np.float32)
     for epoch in range(1, epochs + 1):
         for index in range(len(weights)):
-            for lane in range(_LANES):
+            for lane in range(lanes):
                 gradient[index, lane] = penalised[index] * weights[index, lane]
         for row in range(rows):
-            for lane in range(_LANES):
+            for lane in range(lanes):
                 error[lane] = weights[output + hidden, lane]
             for unit in range(hidden):
-                for lane in range(_LANES):
+                for lane in range(lanes):
                     total[lane] = 0
                 for column in range(inputs):
-                    for lane in range(_LANES):
+                    for lane in range(lanes):
                         total[lane] += X[row, column, lane] * weights[unit * inputs + column, lane]
-                for lane in range(_LANES):
+                for lane in range(lanes):
                     active[unit, lane] = _tanh(total[lane])
                     error[lane] += active[unit, lane] * weights[output + unit, lane]
             label = y[row]
-            for lane in range(_LANES):
+            for lane in range(lanes):
                 error[lane] = _HALF + _HALF * _tanh(_HALF * error[lane]) - label
                 gradient[output + hidden, lane] += error[lane]
             for unit in range(hidden):
-                for lane in range(_LANES):
+                for lane in range(lanes):
                     value = active[unit, lane]
                     gradient[output + unit, lane] += error[lane] * value
                     total[lane] = (
                         error[lane] * weights[output + unit, lane] * (_ONE - value * value)
                     )
                 for column in range(inputs):
-                    for lane in range(_LANES):
+                    for lane in range(lanes):
                         gradient[unit * inputs + column, lane] += total[lane] * X[row, column, lane]
         rate = np.float32(LEARNING_RATE * np.sqrt(1 - 0.999**epoch) / (1 - 0.9**epoch))
         share = np.float32(1 / rows)
         for index in range(len(weights)):
-            for lane in range(_LANES):
+            for lane in range(lanes):
                 slope = gradient[index, lane] * share
                 first[index, lane] += np.float32(0.1) * (slope - first[index, lane])
                 second[index, lane] += np.float32(0.001) * (slope * slope - second[index, lane])
