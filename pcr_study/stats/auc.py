@@ -144,4 +144,4 @@ def auc_difference(first: pd.DataFrame, second: pd.DataFrame) -> Difference:
         error = 0.5 / min(positive, n - positive) if value else 0
     p = 2 * stats.t.sf(abs(value) / error, freedom) if error else 1.0
     reach = float(stats.t.isf(0.025, freedom) * error)
-    return Difference(value, value - reach, value + reach, n, positive, float(p))
+    return Difference(value, max(value - reach, -1), min(value + reach, 1), n, positive, float(p))

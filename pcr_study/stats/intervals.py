@@ -26,6 +26,9 @@ class Estimate:
     n: int
     n_positive: int
 
+    def __str__(self) -> str:
+        return format(self)
+
     def __format__(self, spec: str) -> str:
         spec = spec or ".2f"
         if np.isnan(self.value):
