@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 from common import report, seconds, series
+from exams import read_exam
 from gudhi.representations import SlicedWassersteinDistance
 from radiomics.featureextractor import RadiomicsFeatureExtractor
 from scipy.spatial.distance import pdist
@@ -74,15 +75,29 @@ def radiomics():
         to_image(to_array(phantom.images[0]).astype(np.float32), phantom.tumour),
         phantom.tumour,
     )
-    for name, options in (("", {}), (", resampled", {"resampledPixelSpacing": [1.27, 1.27, 4]})):
-        stock = seconds(
-            lambda options=options: RadiomicsFeatureExtractor(**options).execute(image, mask), 5
-        )
-        ours = seconds(lambda options=options: extract_features(image, mask, **options), 5)
+    real = read_exam("ISPY1_1002")
+    for title, scan, region, options in (
+        ("ISPY1_1002's tumour", real.after, real.tumour, {}),
+        ("a simulated tumour", image, mask, {}),
+        ("that tumour, resampled", image, mask, {"resampledPixelSpacing": [1.27, 1.27, 4]}),
+    ):
         report(
-            f"Radiomics of {to_array(mask).sum():,} voxels in 30 × 256 × 256{name}",
-            f"{1e3 * ours:.0f} ms, {stock / ours:.1f} times a stock call's speed",
+            f"Radiomics of {title}, {to_array(region).sum():,} voxels",
+            against_stock(scan, region, options),
         )
+
+
+def against_stock(image, mask, options):
+    def stock():
+        return RadiomicsFeatureExtractor(**options).execute(image, mask)
+
+    def ours():
+        return extract_features(image, mask, **options)
+
+    expected = stock()
+    assert all(np.isclose(value, expected[name], rtol=1e-6) for name, value in ours().items())
+    time = seconds(ours, 15)
+    return f"{1e3 * time:.0f} ms, {seconds(stock, 15) / time:.1f} times a stock call's speed"
 
 
 def distances():

@@ -1,9 +1,9 @@
-"""Persistence against cripser and GUDHI, and where the cycles lie, on ISPY1_1002."""
+"""Persistence against cripser and GUDHI, and where the cycles lie, on real exams."""
 
 import numpy as np
 from common import in_fresh_process, peak_memory, report, seconds, series
+from exams import read_exam
 
-from pcr_study.data.dicom import read_dce
 from pcr_study.data.geometry import to_array
 from pcr_study.data.images import read_mask
 from pcr_study.topology.masking import cycle_masks
@@ -27,16 +27,26 @@ def at_size(f, shape):
     return seconds(lambda: ours(large), 1), (peak_memory() - before) / large.size
 
 
-def main():
+def against_cripser(name):
+    """Returns the seconds that we take on one thread."""
     import cripser
+
+    f = -to_array(read_exam(name).after).astype(np.float32)
+    one, two = (seconds(lambda threads=threads: ours(f, threads)) for threads in (1, 2))
+    theirs = seconds(lambda: cripser.computePH(f.astype(float), maxdim=2), 1)
+    report(f"{name}: diagrams and both 30% masks, one thread", f"{one:.2f} s")
+    report(f"{name}: two threads", f"{two:.2f} s, {one / two:.2f} times one thread's speed")
+    report(f"{name}: cripser, diagrams alone", f"{theirs:.1f} s, {theirs / one:.1f} times ours")
+    return one
+
+
+def main():
     import gudhi
 
-    image = read_dce(series(3))[1]
+    against_cripser("Duke 153")
+    one = against_cripser("ISPY1_1002")
+    image = read_exam("ISPY1_1002").after
     f = -to_array(image).astype(np.float32)
-    one, two = (seconds(lambda threads=threads: ours(f, threads)) for threads in (1, 2))
-    report("Diagrams and both 30% masks, one thread; two threads", f"{one:.2f} s; {two:.2f} s")
-    theirs = seconds(lambda: cripser.computePH(f.astype(float), maxdim=2), 2)
-    report("cripser, diagrams alone", f"{theirs:.1f} s, {theirs / one:.1f} times ours")
     complexes = []
     theirs = seconds(
         lambda: (

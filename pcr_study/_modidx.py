@@ -710,6 +710,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'pcr_study/features/radiomics.py'),
                                               'pcr_study.features.radiomics._resampled': ( 'lib/12_features/radiomics.html#_resampled',
                                                                                            'pcr_study/features/radiomics.py'),
+                                              'pcr_study.features.radiomics._whole': ( 'lib/12_features/radiomics.html#_whole',
+                                                                                       'pcr_study/features/radiomics.py'),
                                               'pcr_study.features.radiomics._without_gaps': ( 'lib/12_features/radiomics.html#_without_gaps',
                                                                                               'pcr_study/features/radiomics.py'),
                                               'pcr_study.features.radiomics.extract_features': ( 'lib/12_features/radiomics.html#extract_features',

@@ -17,7 +17,8 @@ LIBRARY = [
     for path in sorted(ROOT.glob("nbs/lib/**/[0-9]*.ipynb"))
     if ".ipynb_checkpoints" not in path.parts
 ]
-RUNNABLE = [*LIBRARY, ROOT / "nbs/tutorial.ipynb"]
+RUNNABLE = [*LIBRARY, *sorted(ROOT.glob("nbs/tutorial*.ipynb"))]
+SCREEN_LINES = 55
 # Imported once, and not again for each notebook.
 PRELOADED = [
     "nbdev.test", "pytest", "pandas", "scipy.signal", "scipy.stats", "sklearn.ensemble", "numba",
@@ -116,6 +117,12 @@ def test_study_notebook_has_parameters_and_no_outputs(notebook):
     cells = json.loads(notebook.read_text())["cells"]
     assert sum("parameters" in cell["metadata"].get("tags", []) for cell in cells) == 1
     assert not any(cell.get("outputs") for cell in cells)
+
+
+def test_no_cell_is_longer_than_two_screens():
+    for notebook in ROOT.glob("nbs/**/*.ipynb"):
+        cells = json.loads(notebook.read_text())["cells"]
+        assert max(len(cell["source"]) for cell in cells) <= 2 * SCREEN_LINES, notebook
 
 
 def test_settings_page_is_current():

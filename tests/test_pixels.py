@@ -266,7 +266,7 @@ WATER = [{"ImageType": ["DERIVED", "PRIMARY", "DIXON", "WATER"]}] * 2
         (
             [("survey", [4, 6, 9], DIXON), ("dyn", [1], None), ("Ph1/dyn", [2], None)],
             2,
-            "as phases",
+            "2 scan(s)",
         ),
         ([("dyn W", [1, 2], WATER)], 2, "1 scan"),
         ([("T1 +C", [2], None)], 2, "from after contrast?"),

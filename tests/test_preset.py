@@ -51,7 +51,7 @@ def test_the_preset_runs_every_paper_and_flags_its_constant_trees(out):
     imaging = gains.loc[["topotxr/TopoTxR", "qus/ANN", "fusion/all methods"]]
     assert imaging[["n", "Paired n", "Paired n, volume"]].eq(16).all(axis=None)
     # The published min_child_weight allows no split in so few patients.
-    assert "PD-DWI T0-T2 gave one probability for everyone" in (out / "report.html").read_text()
+    assert "“PD-DWI, to T2” gave one probability for everyone" in (out / "report.html").read_text()
     assert "DeLong p" not in pd.read_csv(out / "tables/pddwi_tests.csv")
 
 

@@ -71,7 +71,7 @@ def test_one_family_of_headline_models_decides_by_visit(tmp_path):
     assert [len(group) for group in by_visit(found).values()] == [3, 1]
     _, early, later = verdict(found, None)
     assert early.startswith("Before treatment (T0): None of 2 beat")
-    assert later.startswith("With visits up to T2: 1 of 1 beat receptors: mine/late†, by")
+    assert later.startswith("With visits up to T2: 1 of 1 beat receptors: mine: late, to T2†, by")
     assert "in 150 patients" in later
 
 
@@ -142,7 +142,7 @@ def test_a_constant_fit_is_flagged_and_never_beaten(tmp_path):
     flat = replace(telling, name="flat", estimator=BoostedTrees(min_child_weight=50, trees=2))
     good, bad = evaluate(study, [telling, flat])
     assert paper_table([good, bad], {})["Remark"][1].endswith("in 5 of 5 folds")
-    assert "mine/flat gave one probability" in verdict(standings(study), None)[-1]
+    assert "mine: flat gave one probability" in verdict(standings(study), None)[-1]
     assert "DeLong p" not in paired_tests(good.predictions, bad.predictions)
     warnings = save_final_models(study, [telling, flat])[1]
     assert warnings == ["The saved mine/flat gives everyone one probability."]

@@ -18,6 +18,7 @@ from scipy import ndimage
 from ..data.geometry import bounding_box, same_grid, to_array, to_image
 from ..data.images import binary, place_mask
 from ..errors import InputError
+from ..types import Mask
 
 TEXTURE_CLASSES = ("firstorder", "glcm", "gldm", "glrlm", "glszm", "ngtdm")
 MAX_LEVELS = 2000
@@ -30,21 +31,28 @@ class TooFewVoxels(InputError):
     """A mask that is empty, or too small or thin to have texture."""
 
 # %% ../../nbs/lib/12_features/04_radiomics.ipynb #d95b8b4c
-def _region(mask: sitk.Image, image: sitk.Image, label: int | None) -> sitk.Image:
-    """The mask as 0 and 1, on exactly the image's grid."""
+def _region(
+    mask: sitk.Image, image: sitk.Image, label: int | None
+) -> tuple[tuple[slice, ...], Mask]:
+    """The mask's box on the image's grid, and which of the voxels in that box it marks."""
     values = sitk.GetArrayViewFromImage(mask)
-    if not values.any():
+    if not values.max() and not values.min():
         raise TooFewVoxels("The mask is empty.")
     box = bounding_box(values)
-    inside = np.zeros(values.shape, np.uint8)
-    inside[box] = binary(values[box], "The mask") if label is None else values[box] == label
-    if not inside[box].any():
+    inside = binary(values[box], "The mask") > 0 if label is None else values[box] == label
+    if not inside.any():
         raise TooFewVoxels("The mask has no voxel with this label.")
-    return (
-        to_image(inside, image)
-        if same_grid(mask, image)
-        else place_mask(to_image(inside, mask), image, "given")
-    )
+    if same_grid(mask, image):
+        return box, inside
+    placed = to_array(place_mask(_whole(box, inside, mask), image, "given")) > 0
+    box = bounding_box(placed)
+    return box, placed[box]
+
+
+def _whole(box: tuple[slice, ...], inside: Mask, like: sitk.Image) -> sitk.Image:
+    values = np.zeros(like.GetSize()[::-1], np.uint8)
+    values[box] = inside
+    return to_image(values, like)
 
 
 def _without_gaps(image: sitk.Image) -> sitk.Image:
@@ -115,36 +123,36 @@ def extract_features(
     min_levels : fewer grey levels are an error, since texture would then describe only the mask
     settings : pyradiomics' settings, such as `binWidth` and `resampledPixelSpacing`
     """
-    region = _region(mask, image, settings.pop("label", None))
+    box, inside = _region(mask, image, settings.pop("label", None))
     extractor = featureextractor.RadiomicsFeatureExtractor(**(settings | {"additionalInfo": False}))
     extractor.enabledFeatures = {name: [] for name in classes}
     extractor.enabledImagetypes = {name: {} for name in image_types}
     options = extractor.settings
-    inside = to_array(region)
-    box = bounding_box(inside)
-    inside[box] &= np.isfinite(sitk.GetArrayViewFromImage(image)[box])
-    if not inside[box].any():
+    inside &= np.isfinite(sitk.GetArrayViewFromImage(image)[box])
+    if not inside.any():
         raise TooFewVoxels("No voxel in the mask has a value.")
-    region = to_image(inside, image)
     if options["normalize"]:
         image = imageoperations.normalizeImage(_without_gaps(image), **options)
         options["normalize"] = False
     if options.get("binCount") is None and set(classes) - {"shape", "shape2D"}:
         _check_levels(
-            sitk.GetArrayViewFromImage(image)[box][inside[box] > 0],
+            sitk.GetArrayViewFromImage(image)[box][inside],
             options.get("binWidth", 25),
             min_levels,
         )
 
     if tuple(image_types) != ("Original",):
         image = _without_gaps(image)
+        region = _whole(box, inside, image)
     elif options["resampledPixelSpacing"] is not None and options["interpolator"] is not None:
-        crop = _without_gaps(image[bounding_box(inside, _SPLINE_MARGIN)[::-1]])
+        region = _whole(box, inside, image)
+        padded = bounding_box(sitk.GetArrayViewFromImage(region), _SPLINE_MARGIN)
+        crop = _without_gaps(image[padded[::-1]])
         image, region = _resampled(crop, region, options)
         options["resampledPixelSpacing"] = None
     else:
         image = _without_gaps(image[box[::-1]])
-        region = region[box[::-1]]
+        region = to_image(inside, image)
     try:
         return {name: float(value) for name, value in extractor.execute(image, region).items()}
     except ValueError as error:

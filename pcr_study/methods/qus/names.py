@@ -27,6 +27,7 @@ MEASURES = {
 TERMS = MAPS | {
     "ACE": "attenuation coefficient estimate",
     "dBr": "decibels relative to the phantom",
+    "MHz": "megahertz",
     "QUS": "quantitative ultrasound",
 }
 FEATURE_TITLES = {"ACE": TERMS["ACE"]} | {
