@@ -11,11 +11,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TextIO
 
 import joblib
 from joblib.externals.loky import get_reusable_executor
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from .countdown import duration_text, run_countdown
@@ -24,13 +25,19 @@ from ..errors import InputError
 _WORKER_BYTES = 600e6  # an interpreter with the libraries loaded
 
 # %% ../../nbs/lib/04_compute/03_parallel.ipynb #a73587c1
+@lru_cache(maxsize=1)
+def _thread_pools(modules_imported: int) -> ThreadpoolController:
+    """Finding them takes longer than many a task, and only an import can bring a new one."""
+    return ThreadpoolController()
+
+
 def _task(function: Callable[..., Any], arguments: Sequence[Any], threads: int) -> Any:
     if "SimpleITK" in sys.modules:
         sys.modules["SimpleITK"].ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     if "numba" in sys.modules:
         numba = sys.modules["numba"]
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    with threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         return function(*arguments)
 
 

@@ -9,6 +9,7 @@ __all__ = ['sparse_stream']
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -48,7 +49,8 @@ def _fan_out(places: Sequence[Array], halved: Sequence[int]) -> tuple[Array, Arr
     return sources, outputs, taps
 
 
-def _kinds(shape: Sequence[int]) -> tuple[Array, Array]:
+@lru_cache(maxsize=16)
+def _kinds(shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Each voxel's kind of background, and the (z, y, x) of one voxel of each kind."""
     examples = [np.unique([0, min(1, side - 1), side - 1]) for side in shape]
     along = [

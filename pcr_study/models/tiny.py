@@ -17,6 +17,7 @@ from ..types import Array
 LEARNING_RATE = 0.01
 PENALTY = 0.1
 _LANES = 32
+_BLOCK_LANES = 256  # trained at once, so that their weights stay in the processor's cache
 _ONE = np.float32(1)
 _HALF = np.float32(0.5)
 _PADE = tuple(np.float32(value) for value in (135135, 17325, 378, 62370, 3150, 28, 4.97))
@@ -114,8 +115,8 @@ def fit_networks(
     penalised[features : output : features + 1] = penalised[-1] = 0
     # An input that is always 0 must not move: its weights would decay into slow, subnormal numbers.
     weights[:output] *= np.tile(inputs.any(axis=0), (hidden, 1))
-    for first in range(0, lanes, _LANES):
-        block = np.s_[..., first : first + _LANES]
+    for first in range(0, lanes, _BLOCK_LANES):
+        block = np.s_[..., first : first + _BLOCK_LANES]
         weights[block] = _train_block(
             np.ascontiguousarray(inputs[block]),
             y.astype(np.float32),

@@ -66,6 +66,9 @@ def running_kernel() -> Iterator[Kernel]:
         kernel = Kernel(folder)
         environment = os.environ | {
             "IPYTHONDIR": folder,
+            # The C library then reuses the memory of a network's layers, and does not map it anew.
+            "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+            "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
             "MPLBACKEND": "agg",
             "PYDEVD_DISABLE_FILE_VALIDATION": "1",
             "PYTHONWARNINGS": "ignore:resource_tracker",

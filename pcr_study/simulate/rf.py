@@ -9,6 +9,7 @@ __all__ = ['Tissue', 'Probe', 'rf_frame']
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from scipy import fft, ndimage
@@ -17,6 +18,7 @@ from ..types import Array, Mask
 
 _SOUND_MM_PER_US = 1.54
 _BEAM_FWHM_MM = 0.6
+_LAYER_POINTS = 128  # of depth; in so thin a layer, few lines differ from their neighbours
 
 # %% ../../nbs/lib/06_simulate/04_rf.ipynb #c1aa73b1
 @dataclass(frozen=True)
@@ -79,6 +81,17 @@ def _reflectivity(tissue: Tissue, probe: Probe, rng: np.random.Generator) -> Arr
         field /= np.sqrt(5)
     return field
 
+
+def _layer_echoes(fields: Array, losses: Array, propagation: Array, nepers: Array) -> Array:
+    """The (tissues, lines, frequencies) spectra of one layer, with the losses within it."""
+    echoes = np.empty((*fields.shape[:2], len(nepers)), np.complex64)
+    # Neighbouring lines with the same losses share one matrix product.
+    changes = np.flatnonzero(np.diff(losses, axis=0).any(axis=1)) + 1
+    for first, end in pairwise([0, *changes, len(losses)]):
+        kernel = propagation * np.exp(np.cumsum(losses[first])[:, None] * nepers)
+        echoes[:, first:end] = (fields[:, first:end] @ kernel.view(np.float32)).view(np.complex64)
+    return echoes
+
 # %% ../../nbs/lib/06_simulate/04_rf.ipynb #3bbfce8e
 def rf_frame(
     rng: np.random.Generator,
@@ -99,24 +112,21 @@ def rf_frame(
         labels[mask] = label
     labels = labels.repeat(2, axis=1)
     tissues = [background, *(tissue for tissue, _ in inclusions)]
-    fields = [
-        _reflectivity(tissue, probe, rng) * (labels == label)
-        for label, tissue in enumerate(tissues)
-    ]
-    amplitudes = np.array([tissue.amplitude(live) for tissue in tissues])
+    fields = np.stack(
+        [
+            _reflectivity(tissue, probe, rng) * (labels == label)
+            for label, tissue in enumerate(tissues)
+        ]
+    )
+    amplitudes = np.array([tissue.amplitude(live) for tissue in tissues], np.float32)
     slopes = np.array([tissue.attenuation for tissue in tissues])[labels]
-    passed = np.cumsum(slopes, axis=1).astype(np.float32) * (
-        probe.sample_mm / 20
-    )  # dB/MHz, one way
+    losses = (slopes * probe.sample_mm / 20).astype(np.float32)  # dB/MHz, one way
     nepers = (-2 * live * np.log(10) / 20).astype(np.float32)
     spectrum = np.zeros((probe.lines, (probe.samples + 256) // 2 + 1), complex)
-    # Lines through the same tissues share their losses, and so one matrix product.
-    changes = np.flatnonzero((np.diff(labels, axis=0) != 0).any(axis=1)) + 1
-    for lines in np.split(np.arange(probe.lines), changes):
-        kernel = propagation * np.exp(passed[lines[0], :, None] * nepers)
-        echoes = (np.stack([field[lines] for field in fields]) @ kernel.view(np.float32)).view(
-            np.complex64
-        )
-        spectrum[np.ix_(lines, bins)] = (echoes * amplitudes[:, None]).sum(axis=0)
+    for top in range(0, 2 * probe.samples, _LAYER_POINTS):
+        layer = slice(top, top + _LAYER_POINTS)
+        echoes = _layer_echoes(fields[..., layer], losses[:, layer], propagation[layer], nepers)
+        above = np.exp(losses[:, :top].sum(axis=1, keepdims=True) * nepers)
+        spectrum[:, bins] += above * (echoes * amplitudes[:, None]).sum(axis=0)
     frame = fft.irfft(spectrum, probe.samples + 256)[:, : probe.samples]
     return frame + rng.normal(0, noise, frame.shape)

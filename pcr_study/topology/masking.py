@@ -12,7 +12,6 @@ from typing import Literal
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from ..data.geometry import from_standard, same_grid, spacing_of, to_array, to_standard
 from ..errors import InputError
@@ -65,7 +64,18 @@ def scan_region(
 # %% ../../nbs/lib/08_topology/12_masking.ipynb #51e2e62a
 def dilate(mask: Mask, radius: int) -> Mask:
     """Add the voxels within `radius` voxels of the mask."""
-    return ndimage.distance_transform_edt(~mask) <= radius if radius and mask.any() else mask
+    # Squared distances add up axis by axis, and none beyond the radius need be exact.
+    far = radius**2 + 1
+    squared = np.full(mask.shape, far, np.min_scalar_type(2 * far))
+    squared[mask] = 0
+    for axis in range(mask.ndim):
+        before = squared.swapaxes(0, axis)
+        after = before.copy(order="K")
+        for step in range(1, radius + 1):
+            np.minimum(after[step:], before[:-step] + step**2, out=after[step:])
+            np.minimum(after[:-step], before[step:] + step**2, out=after[:-step])
+        squared = after.swapaxes(0, axis)
+    return squared < far
 
 
 def kept_count(pairs: int, kept: float) -> int:

@@ -64,13 +64,16 @@ def edge_strength(signal: Array) -> Array:
 def _sharpest_level(signal: Array, trusted: Mask) -> tuple[float, float]:
     """The level, and the mean strength of the edge at which the rays reach it."""
     # A ray that misses the body, or starts inside it, finds no edge.
-    edges = np.pad(edge_strength(signal) * trusted, ((0, 0), (0, 1), (0, 0)))
-    edges[:, 0] = 0
-    brightest_so_far = np.maximum.accumulate(signal, axis=1)
-    sharpness = [
-        np.take_along_axis(edges, (brightest_so_far <= level).sum(axis=1, keepdims=True), 1).mean()
-        for level in _LEVELS
-    ]
+    edges = (edge_strength(signal) * trusted)[:, 1:]
+    passed = np.searchsorted(_LEVELS, np.maximum.accumulate(signal, axis=1))
+    # A voxel is its ray's edge for the levels that the ray passes on entering it.
+    lowest, beyond = passed[:, :-1], passed[:, 1:]
+    rises = lowest < beyond
+    starting, ending = (
+        np.bincount(levels[rises], edges[rises], len(_LEVELS) + 1) for levels in (lowest, beyond)
+    )
+    # Levels with the same edges must tie, in spite of rounding.
+    sharpness = (np.cumsum(starting - ending)[:-1] / signal[:, 0].size).round(12)
     return float(_LEVELS[np.argmax(sharpness)]), float(max(sharpness))
 
 # %% ../../nbs/lib/08_topology/08_outline.ipynb #841a5a9e

@@ -94,10 +94,12 @@ def channels(cycles: Cycles, masking: Masking, grid: InputGrid) -> tuple[list[Ar
     if masking is None:
         return [volume[crop]], crop
     kept, dilation = masking
-    on_cycles = volume[np.logical_or(*stored_masks(cycles, kept, dilation=0))]
+    thin = stored_masks(cycles, kept, dilation=0)
+    on_cycles = volume[np.logical_or(*thin)]
     if cycles.standardised and on_cycles.any():
         volume /= on_cycles.mean()
-    return [(volume * mask)[crop] for mask in stored_masks(cycles, kept, dilation)], crop
+    masks = stored_masks(cycles, kept, dilation) if dilation else thin
+    return [volume[crop] * mask[crop] for mask in masks], crop
 
 
 def _network_input(entry: Entry[Cycles], masking: Masking, grid: InputGrid) -> NetworkInput:
