@@ -5,6 +5,7 @@ import re
 
 import pandas as pd
 import pytest
+from conftest import fresh_command, two_workers
 from dicom_writer import write_series
 
 from pcr_study.cohorts.simulation import simulate_cohort
@@ -29,7 +30,7 @@ def checksums(folder):
 
 
 @pytest.fixture(scope="session")
-def home(tmp_path_factory, command):
+def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("a study {é}")
     cohort = home / "cohort"
     simulate_cohort(cohort, patients=18, effect=2)
@@ -58,7 +59,8 @@ def home(tmp_path_factory, command):
         cohort / "features/<i>$a_b$.csv", index=False
     )
     before = checksums(cohort)
-    told = command("run", cohort, "--out", home / "results", *OPTIONS)
+    with two_workers():
+        told = fresh_command("run", cohort, "--out", home / "results", *OPTIONS)
     assert "In all, about" in told and re.search(r"\[14/14\] 42_methods; about .* left", told)
     assert checksums(cohort) == before
     return home

@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import SimpleITK as sitk
+from conftest import command
 from dicom_writer import write_series
 
 from pcr_study.cohorts.simulation import simulate_cohort
@@ -12,7 +13,7 @@ from pcr_study.pipeline.check import check_cohort
 from pcr_study.pipeline.runner import dry_run, run_study
 
 
-def test_one_check_names_every_planted_fault(tmp_path, command):
+def test_one_check_names_every_planted_fault(tmp_path):
     cohort = tmp_path / "cohort"
     simulate_cohort(cohort, patients=10, modalities=["dce"])
     assert "ready" in command("check", cohort)
@@ -61,7 +62,7 @@ def test_one_check_names_every_planted_fault(tmp_path, command):
     )
 
 
-def test_mistakes_are_one_message_and_no_folder_is_taken_over(tmp_path, command):
+def test_mistakes_are_one_message_and_no_folder_is_taken_over(tmp_path):
     simulate_cohort(tmp_path / "cohort", modalities=[])
     run = ["run", tmp_path / "cohort", "--out"]
     assert "not made by pcr-study" in command(*run, tmp_path / "cohort", code=2)
@@ -81,7 +82,7 @@ def test_a_run_with_nothing_to_do_leaves_the_earlier_results(tmp_path):
     assert run_study(tmp_path, results, only=["qus"]).read_text() == "earlier"
 
 
-def test_an_implausible_region_stops_the_run_with_a_picture(tmp_path, command):
+def test_an_implausible_region_stops_the_run_with_a_picture(tmp_path):
     cohort = tmp_path / "cohort"
     simulate_cohort(cohort, patients=3, modalities=["dce"], jobs=1)
     path = cohort / "scans/SIM0-0002/dce.nii.gz"
@@ -98,7 +99,7 @@ def test_an_implausible_region_stops_the_run_with_a_picture(tmp_path, command):
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_dry_run_counts_every_fit_and_writes_nothing(tmp_path, command):
+def test_a_dry_run_counts_every_fit_and_writes_nothing(tmp_path):
     simulate_cohort(tmp_path / "cohort", patients=18, modalities=["dce"], jobs=1)
     arguments = tmp_path / "cohort", tmp_path / "out"
     message = command("run", arguments[0], "--out", arguments[1], "--dry-run", "--jobs", 1)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import ROOT
+from conftest import ROOT, command
 from distributed import Client
 
 from pcr_study.cohorts.simulation import simulate_cohort
@@ -31,7 +31,7 @@ def start():
         process.kill()
 
 
-def test_a_cluster_that_queues_and_loses_workers_gives_the_same_tables(tmp_path, command, start):
+def test_a_cluster_that_queues_and_loses_workers_gives_the_same_tables(tmp_path, start):
     cohort = tmp_path / "cohort"
     simulate_cohort(cohort, patients=16, modalities=["dwi"])
     pd.read_csv(cohort / "patients.csv").assign(pcr=[0, 1] * 8).to_csv(

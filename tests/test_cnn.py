@@ -10,6 +10,8 @@ from pcr_study.models.saving import from_state, to_state
 from pcr_study.models.streams import Streams
 from pcr_study.models.voxels import Patients
 
+pytestmark = pytest.mark.quick
+
 Y = np.arange(21) % 2
 X = np.random.default_rng(0).random((21, 2, 12, 14, 16), np.float32) + Y.reshape(-1, 1, 1, 1, 1)
 X = X.astype(np.float32)

@@ -7,12 +7,10 @@ import shlex
 import numpy as np
 import openpyxl
 import pytest
-from conftest import ROOT
+from conftest import ROOT, command
 from dicom_writer import write_series
 from test_public_cohorts import write_exam
-from typer.testing import CliRunner
 
-from pcr_study.cli import app
 from pcr_study.data.cohort import read_cohort
 from pcr_study.pipeline.opening import open_study
 from pcr_study.simulate.patients import simulate_patients
@@ -37,11 +35,6 @@ def commands(*verbs):
     lines = [shlex.split(line, True) for code in snippets("sh") for line in code.splitlines()]
     ours = [tuple(words[1:]) for words in lines if words[0] in ("pcr-study", "./study")]
     return list(dict.fromkeys(words for words in ours if words and words[0] in verbs))
-
-
-def run(arguments):
-    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert done.exit_code == 0, done.output
 
 
 def prose_of(path):
@@ -82,7 +75,7 @@ def test_an_import_makes_a_cohort(arguments, tmp_path, monkeypatch, request):
         (tmp_path / arguments[3]).symlink_to(next(data.glob("clinical/ispy1_tcia/*.xlsx")))
     else:
         source.symlink_to(request.getfixturevalue("data") / "clinical/ispy2_tcia")
-    run([*arguments, "--jobs", "1"])
+    command(*arguments)
     cohort = read_cohort(tmp_path / "cohort")
     assert len(cohort.patients) and bool(cohort.scans) == (dataset != "ispy2")
 
@@ -94,14 +87,14 @@ def test_a_run_its_predictions_and_its_export(tmp_path, monkeypatch):
         simulate_patients(40, seed=seed)[0].to_csv(tmp_path / name / "patients.csv")
     (tmp_path / "my_models.py").write_text(MY_MODELS)
     for arguments in commands("run", "predict", "export"):
-        run(arguments)
+        command(*arguments)
     assert "mine,age" in (tmp_path / "results/mine-new_cohort/tables/predictions.csv").read_text()
     assert (tmp_path / "shared.zip").exists()
 
 
 def test_the_librarys_example_on_ispy1(data, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    run(["import", "ispy1", str(next(data.glob("clinical/ispy1_tcia/*.xlsx"))), "--to", "cohort"])
+    command("import", "ispy1", *data.glob("clinical/ispy1_tcia/*.xlsx"), "--to", "cohort")
     exec(snippets("python", "library.md")[0], {})
     assert re.fullmatch(r"0\.\d+ \(.*\), gain .*\)\n", capsys.readouterr().out)
 

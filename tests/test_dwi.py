@@ -22,6 +22,8 @@ from pcr_study.methods.pddwi.models import pddwi_models
 from pcr_study.methods.pddwi.quality import diffusion_quality
 from pcr_study.pipeline.opening import open_study
 
+pytestmark = pytest.mark.quick
+
 FLAT = np.ones((3, 4, 5))
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import two_workers
 from sklearn.linear_model import LogisticRegression
 
 from pcr_study.cohorts.importing import import_cohort
@@ -16,6 +17,8 @@ from pcr_study.pipeline.report.tables import gain_table
 from pcr_study.pipeline.study.ledger import recorded
 from pcr_study.simulate.patients import simulate_patients
 from pcr_study.stats.auc import auc
+
+pytestmark = pytest.mark.quick
 
 
 def study_of(folder, patients, *overrides):
@@ -113,6 +116,7 @@ def test_a_classifiers_own_error_names_the_model_once(tmp_path):
     assert str(raised.value).count("mine/text") == 1
 
 
+@two_workers()
 def test_row_order_and_jobs_change_nothing(tmp_path):
     patients = simulate_patients(50)[0]
     first = study_of(tmp_path / "a", patients)

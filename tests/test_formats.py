@@ -13,6 +13,8 @@ from pcr_study.pipeline.predicting import predict
 from pcr_study.pipeline.saved_models import load_models, outdated_models
 from pcr_study.pipeline.study.configuration import read_settings
 
+pytestmark = pytest.mark.quick
+
 VERSIONS = sorted(ROOT.glob("tests/formats/*"))
 
 

@@ -10,6 +10,8 @@ from pcr_study.data.geometry import from_standard, same_grid, to_array, to_image
 from pcr_study.data.images import read_image, read_mask
 from pcr_study.errors import InputError
 
+pytestmark = pytest.mark.quick
+
 VOLUME = np.random.default_rng(0).integers(1, 900, (6, 10, 12)).astype(np.int16)
 
 

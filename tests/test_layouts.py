@@ -17,6 +17,8 @@ from pcr_study.data.tables import read_table
 from pcr_study.errors import InputError
 from pcr_study.pipeline.check import check_cohort
 
+pytestmark = pytest.mark.quick
+
 
 def write(folder, files):
     for name, content in files.items():

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from conftest import program
+from conftest import command, program
 from openpyxl import load_workbook
 from PIL import Image
 from small_study import AWKWARD
@@ -37,8 +37,8 @@ def compiled(folder, body, *later):
         rf"\begin{{document}}{body}\end{{document}}"
     )
     latex = [program("pdflatex"), "-halt-on-error", "-interaction=batchmode", "paper"]
-    for command in (latex, *later, *([latex] if later else [])):
-        done = subprocess.run(command, cwd=folder, capture_output=True)
+    for arguments in (latex, *later, *([latex] if later else [])):
+        done = subprocess.run(arguments, cwd=folder, capture_output=True)
         assert done.returncode == 0, (folder / "paper.log").read_text("latin-1")[-1500:]
     return (folder / "paper.log").read_text("latin-1")
 
@@ -150,7 +150,7 @@ def contents(archive):
 
 
 @pytest.mark.parametrize("options", [[], ["--with-images"]])
-def test_the_export_has_no_id_or_row_and_images_only_if_asked(home, tmp_path, command, options):
+def test_the_export_has_no_id_or_row_and_images_only_if_asked(home, tmp_path, options):
     command("export", home / "results", "--to", tmp_path / "shared.zip", *options)
     files = contents(tmp_path / "shared.zip")
     assert not [
@@ -203,5 +203,5 @@ def test_ids_that_look_like_numbers_stay_out_too(tmp_path):
         export(report.parent, tmp_path / "shared.zip")
 
 
-def test_version(command):
+def test_version():
     assert re.fullmatch(r"pcr-study \d+\.\d+\.\d+\n", command("--version"))

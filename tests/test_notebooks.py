@@ -23,6 +23,8 @@ SCREEN_LINES = 55
 PRELOADED = [
     "nbdev.test", "pytest", "pandas", "scipy.signal", "scipy.stats", "sklearn.ensemble", "numba",
     "SimpleITK", "pydicom", "matplotlib.figure", "torch", "torch._dynamo",
+    "sklearn.calibration", "skimage.measure", "bs4", "pydantic", "openpyxl", "distributed",
+    "IPython.core.interactiveshell", "matplotlib.pyplot", "xgboost", "nbformat",
 ]  # fmt: skip
 
 
@@ -38,19 +40,12 @@ def failure_of(notebook):
     return None if passed else report.getvalue() or "failed"
 
 
-@pytest.fixture(scope="module")
-def outcomes(request):
-    """The chosen notebooks' runs, started two at a time."""
-    chosen = [
-        item.callspec.params["notebook"]
-        for item in request.session.items
-        if item.originalname == "test_notebook_runs"
-    ]
+@pytest.fixture(scope="session")
+def pool():
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
-    with ProcessPoolExecutor(2, context, max_tasks_per_child=1) as pool:
-        yield {path: pool.submit(failure_of, path) for path in chosen}
-        pool.shutdown(cancel_futures=True)
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        yield pool
 
 
 def module_of(notebook):
@@ -60,16 +55,15 @@ def module_of(notebook):
 
 
 @pytest.mark.parametrize("notebook", RUNNABLE, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_notebook_runs(notebook, outcomes):
-    failure = outcomes[notebook].result()
+def test_notebook_runs(notebook, pool):
+    failure = pool.submit(failure_of, notebook).result()
     assert failure is None, failure
 
 
-def test_a_notebook_that_fails_is_noticed(tmp_path):
+def test_a_notebook_that_fails_is_noticed(tmp_path, pool):
     notebook = tmp_path / "failing.ipynb"
     notebook.write_text(LIBRARY[0].read_text().replace("import sys", "assert 1 == 2"))
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        assert "AssertionError" in pool.submit(failure_of, notebook).result()
+    assert "AssertionError" in pool.submit(failure_of, notebook).result()
 
 
 def test_the_notebooks_mirror_the_package_in_the_order_of_imports():

@@ -6,7 +6,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from conftest import ROOT
+from conftest import ROOT, command, fresh_command
 from sklearn.linear_model import LogisticRegression
 
 from pcr_study.cohorts.simulation import simulate_cohort
@@ -25,28 +25,28 @@ def table(results, name):
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory, command):
-    home = tmp_path_factory.mktemp("own")
-    simulate_cohort(home / "cohort", patients=18, modalities=["dce"])
-    patients = pd.read_csv(home / "cohort/patients.csv").assign(pcr=[0, 1] * 9)
-    patients.to_csv(home / "cohort/patients.csv", index=False)
-    (home / "my_models.py").write_text(MODELS)
-    (home / "cohort/models.py").write_text("raise SystemExit('a cohort folder ran code')")
+def own(tmp_path_factory):
+    own = tmp_path_factory.mktemp("own")
+    simulate_cohort(own / "cohort", patients=18, modalities=["dce"])
+    patients = pd.read_csv(own / "cohort/patients.csv").assign(pcr=[0, 1] * 9)
+    patients.to_csv(own / "cohort/patients.csv", index=False)
+    (own / "my_models.py").write_text(MODELS)
+    (own / "cohort/models.py").write_text("raise SystemExit('a cohort folder ran code')")
     command(
         "run",
-        home / "cohort",
+        own / "cohort",
         "--out",
-        home / "results",
+        own / "results",
         "--only",
         "clinical",
         "--with",
-        home / "my_models.py",
+        own / "my_models.py",
     )
-    return home
+    return own
 
 
-def test_they_share_the_folds_and_reach_every_table(home):
-    results = home / "results"
+def test_they_share_the_folds_and_reach_every_table(own):
+    results = own / "results"
     predictions = table(results, "predictions")
     assert set(predictions.query("method == 'enhancement'")["model"]) == {"logistic", "forest"}
     assert set(predictions.query("method == 'fusion'")["model"]) == STACKS
@@ -57,39 +57,37 @@ def test_they_share_the_folds_and_reach_every_table(home):
     assert "enhancement" in set(table(results, "scores")["method"])
 
 
-def test_what_the_format_cannot_hold_is_not_saved_and_the_report_says_so(home):
-    saved = {
-        str(model.key) for model in load_models(home / "results") if model.method != "clinical"
-    }
+def test_what_the_format_cannot_hold_is_not_saved_and_the_report_says_so(own):
+    saved = {str(model.key) for model in load_models(own / "results") if model.method != "clinical"}
     assert saved == {"enhancement/logistic", "fusion/enhancement/logistic + receptors"}
-    report = (home / "results/report.html").read_text()
+    report = (own / "results/report.html").read_text()
     assert "enhancement/forest is not saved" in report
     assert "fusion/all methods is not saved: it contains enhancement/forest" in report
 
 
-def test_a_saved_one_scores_new_patients_with_its_file(home):
-    simulate_cohort(home / "new", patients=2, seed=1, modalities=["dce"])
-    arguments = home / "results", home / "new"
+def test_a_saved_one_scores_new_patients_with_its_file(own):
+    simulate_cohort(own / "new", patients=2, seed=1, modalities=["dce"])
+    arguments = own / "results", own / "new"
     without = predict(*arguments, jobs=1).query("method == 'enhancement'")
     assert without["probability"].isna().all() and without["note"].str.contains("--with").all()
-    scored = predict(*arguments, models=home / "my_models.py", jobs=1)
+    scored = predict(*arguments, models=own / "my_models.py", jobs=1)
     assert scored["probability"].between(0, 1).all()
 
 
-def test_the_next_run_keeps_them(home, tmp_path):
-    results = shutil.copytree(home / "results", tmp_path / "results")
-    for models in (home / "my_models.py", None):
+def test_the_next_run_keeps_them(own, tmp_path):
+    results = shutil.copytree(own / "results", tmp_path / "results")
+    for models in (own / "my_models.py", None):
         told = []
-        run_study(home / "cohort", results, only=["clinical"], models=models, tell=told.append)
+        run_study(own / "cohort", results, only=["clinical"], models=models, tell=told.append)
         assert "nothing was recomputed" in told[-1]
     (results / "figures/comparison_forest.png").unlink()
     unused = results / "cache/fit/unused.0.npz"
     unused.touch()
-    run_study(home / "cohort", results, only=["clinical"])
+    run_study(own / "cohort", results, only=["clinical"])
     assert not unused.exists() and any(results.glob("cache/own_measurement/*"))
     assert "enhancement/forest" in set(table(results, "gains")["Model"])
     assert "enhancement/logistic" in {str(model.key) for model in load_models(results)}
-    run_study(home / "cohort", results, only=["clinical"], models=home / "my_models.py")
+    run_study(own / "cohort", results, only=["clinical"], models=own / "my_models.py")
     assert "fusion/all methods" in set(table(results, "gains")["Model"])
 
 
@@ -102,15 +100,15 @@ def test_the_next_run_keeps_them(home, tmp_path):
         ("def models(study):\n    return [1]", "list of Model"),
     ],
 )
-def test_a_mistake_in_the_file_is_one_message_and_changes_nothing(home, tmp_path, code, message):
-    before = (home / "results/run.json").read_text()
+def test_a_mistake_in_the_file_is_one_message_and_changes_nothing(own, tmp_path, code, message):
+    before = (own / "results/run.json").read_text()
     (tmp_path / "mine.py").write_text(code)
     with pytest.raises(InputError, match=message):
-        run_study(home / "cohort", home / "results", models=tmp_path / "mine.py")
-    assert (home / "results/run.json").read_text() == before
+        run_study(own / "cohort", own / "results", models=tmp_path / "mine.py")
+    assert (own / "results/run.json").read_text() == before
 
 
-def test_unusable_models_are_all_named(home):
+def test_unusable_models_are_all_named(own):
     def models(study):
         ages = study.cohort.patients[["age"]]
         return [
@@ -122,10 +120,10 @@ def test_unusable_models_are_all_named(home):
     with pytest.raises(
         InputError, match=r"(?s)numbered: .*patient id.*array: .*receptors: another"
     ):
-        run_study(home / "cohort", home / "results", models=models)
+        run_study(own / "cohort", own / "results", models=models)
 
 
-def test_a_new_method_is_one_module_and_one_entry_point(tmp_path, command, monkeypatch):
+def test_a_new_method_is_one_module_and_one_entry_point(tmp_path, monkeypatch):
     (tmp_path / "my_method.py").write_text(METHOD)
     (tmp_path / "my_method-1.dist-info").mkdir()
     (tmp_path / "my_method-1.dist-info/METADATA").write_text("Name: my_method\nVersion: 1")
@@ -134,7 +132,7 @@ def test_a_new_method_is_one_module_and_one_entry_point(tmp_path, command, monke
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     simulate_cohort(tmp_path / "cohort", modalities=[])
-    command(
+    fresh_command(
         "run", tmp_path / "cohort", "--out", tmp_path / "results", "--only", "size", "--jobs", 1
     )
     saved = set(table(tmp_path / "results", "final_models")["Model"])

@@ -11,6 +11,8 @@ from scipy import ndimage
 from pcr_study.errors import InputError
 from pcr_study.topology.persistence import persistence
 
+pytestmark = pytest.mark.quick
+
 
 def assert_equals_gudhi(f):
     ours = persistence(f)

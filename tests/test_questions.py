@@ -17,6 +17,8 @@ from pcr_study.pipeline.study.ledger import recorded
 from pcr_study.simulate.patients import simulate_patients
 from pcr_study.stats.auc import auc
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(
     ("settings", "message"),

@@ -20,6 +20,8 @@ from pcr_study.qus.rf import RF, read_rf
 from pcr_study.qus.texture import texture
 from pcr_study.simulate.rf import Probe, Tissue, rf_frame
 
+pytestmark = pytest.mark.quick
+
 PROBE, GLASS, TABLE = Probe(192, 1400, 40, 0.118), Tissue(0.6, 40, 22), np.arange(1.0, 13)
 PHANTOM = Phantom(0.6, 1540, TABLE, 10 * GLASS.amplitude(TABLE) ** 2)
 FRAMES = np.random.default_rng(0).integers(-999, 999, (2, 20, 300)).astype("<i2")

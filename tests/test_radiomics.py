@@ -13,6 +13,8 @@ from pcr_study.data.geometry import to_array, to_image
 from pcr_study.errors import InputError
 from pcr_study.features.radiomics import TooFewVoxels, extract_features
 
+pytestmark = pytest.mark.quick
+
 RESAMPLED = {"resampledPixelSpacing": [1.27, 1.27, 4]}
 
 

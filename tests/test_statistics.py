@@ -15,6 +15,8 @@ from pcr_study.stats.curves import mean_roc
 from pcr_study.stats.metrics import estimates
 from pcr_study.stats.tests import mcnemar, signed_rank
 
+pytestmark = pytest.mark.quick
+
 
 def predictions(seed, shift=1.0, folds=1, n=120):
     rng, labels = np.random.default_rng(seed), (np.arange(n) < n / 3).astype(int)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
+from conftest import command
 from sklearn.metrics import roc_auc_score
 from small_study import AWKWARD, OPTIONS, SMALL, checksums
 
@@ -139,7 +140,7 @@ def test_no_name_or_birth_date_reaches_the_results(home):
         assert b"Plantedname" not in content and b"19570321" not in content, path
 
 
-def test_a_second_run_recomputes_nothing(home, command):
+def test_a_second_run_recomputes_nothing(home):
     before = (home / "results/run.json").read_text()
     assert "nothing was recomputed" in command(
         "run", home / "cohort", "--out", home / "results", *OPTIONS
@@ -174,7 +175,7 @@ def test_a_run_that_has_not_begun_changes_nothing(home, mistake, message):
     assert outputs() == before
 
 
-def test_only_keeps_the_other_methods_while_they_are_current(home, tmp_path, command):
+def test_only_keeps_the_other_methods_while_they_are_current(home, tmp_path):
     results = shutil.copytree(home / "results", tmp_path / "moved")
     run = ["run", home / "cohort", "--out", results, *OPTIONS, "--only"]
     assert "nothing was recomputed" in command(*run, "clinical")
@@ -209,7 +210,7 @@ def test_predictions_of_cohorts_with_one_name_stay_apart(home, tmp_path):
     assert [set(pd.read_csv(path)["patient_id"]) for path in tables] == [{"a"}, {"b"}]
 
 
-def test_saved_models_score_a_new_cohort_as_freshly_fitted_ones_do(home, command):
+def test_saved_models_score_a_new_cohort_as_freshly_fitted_ones_do(home):
     simulate_cohort(home / "new", patients=7, seed=1)
     for name in ("dce", "tumour"):
         shutil.copy(home / f"cohort/scans/SIM0-0007/{name}.nii.gz", home / "new/scans/SIM1-0001")

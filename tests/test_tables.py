@@ -10,6 +10,8 @@ from pcr_study.data.cohort import read_cohort
 from pcr_study.data.tables import read_table, write_csv
 from pcr_study.errors import InputError
 
+pytestmark = pytest.mark.quick
+
 CLEAN = "patient_id,pcr,hr,age\n007,1,0,41.5\nÅ8,0,1,\n"
 
 

@@ -35,6 +35,21 @@ class _Job:
     has_key: bool
 
 
+def _job(task: partial[Any], cache_folder: Path, checksums: Checksums) -> _Job:
+    folder = cache_folder / task.func.__name__.strip("_")
+    try:
+        key = fingerprint([task.func, task.args, task.keywords], checksums)
+    except NoFingerprint:
+        return _Job(task, folder / uuid.uuid4().hex, has_key=False)
+    return _Job(task, folder / key, has_key=True)
+
+
+def _log_use(folder: Path, stems: Iterable[Path]) -> None:
+    (folder / "used").mkdir(parents=True, exist_ok=True)
+    with (folder / "used/open.log").open("a", encoding="ascii") as log:
+        log.writelines(f"\n{stem.name}" for stem in stems)
+
+
 def _compute(jobs: Sequence[_Job], code: str, caught: type[Exception]) -> dict[Path, Path | str]:
     """For each job's stem, its result's file or what went wrong."""
     if code != package_digest():
@@ -61,14 +76,6 @@ class Cache:
         self.checksums = Checksums(folder / "checksums.json")
         self._verified: set[Path] = set()
 
-    def _job(self, task: partial[Any]) -> _Job:
-        folder = self.folder / task.func.__name__.strip("_")
-        try:
-            key = fingerprint([task.func, task.args, task.keywords], self.checksums)
-        except NoFingerprint:
-            return _Job(task, folder / uuid.uuid4().hex, has_key=False)
-        return _Job(task, folder / key, has_key=True)
-
     def _stored(self, stems: set[Path]) -> dict[Path, Path]:
         """The intact files of these stems."""
         found = {}
@@ -92,7 +99,7 @@ class Cache:
             return {}
         self.checksums.save()
         stems = {job.stem for job in jobs}
-        self._log_use(stems)
+        _log_use(self.folder, stems)
         outcomes: dict[Path, Path | str] = dict(self._stored(stems))
         waiting = stems - outcomes.keys()
         calls = []
@@ -118,7 +125,7 @@ class Cache:
 
         Tasks that raise `InputError` are all `named` in one error, after the others are stored.
         """
-        jobs = {label: self._job(task) for label, task in tasks.items()}
+        jobs = {label: _job(task, self.folder, self.checksums) for label, task in tasks.items()}
         alone = [[job] for job in jobs.values()]
         outcomes = self._run(alone, title, InputError, memory=memory, threads=threads)
         entries = {}
@@ -143,21 +150,16 @@ class Cache:
 
         A task that fails here fails again, and is reported, when `map` asks for it.
         """
-        jobs = [[self._job(task) for task in group] for group in groups]
+        jobs = [[_job(task, self.folder, self.checksums) for task in group] for group in groups]
         self._run(jobs, title, Exception, memory=memory)
 
     def files(self) -> set[Path]:
         """All stored results and checkpoints."""
         return set(self.folder.glob("*/**/[!.]*.npz"))
 
-    def _log_use(self, stems: Iterable[Path]) -> None:
-        (self.folder / "used").mkdir(parents=True, exist_ok=True)
-        with (self.folder / "used/open.log").open("a", encoding="ascii") as log:
-            log.writelines(f"\n{stem.name}" for stem in stems)
-
     def close_log(self, name: str) -> None:
         """Count all that was asked for since the last call as one run of the work `name`."""
-        self._log_use([])
+        _log_use(self.folder, [])
         logs = self.folder / "used"
         (logs / "open.log").replace(logs / f"{name}.{time.time_ns()}.log")
         for old in sorted(logs.glob(f"{name}.*.log"))[:-_RECENT_RUNS]:

@@ -64,12 +64,9 @@ def p_text(p: float) -> str:
 
 def holm(p_values: pd.Series) -> pd.Series:
     """Holm's correction. Blanks stay blank, and do not count."""
-    from statsmodels.stats.multitest import multipletests
-
-    known = p_values.dropna()
-    return pd.Series(
-        multipletests(known, method="holm")[1] if len(known) else [], known.index, float
-    ).reindex(p_values.index)
+    known = p_values.dropna().astype(float).sort_values()
+    scaled = known * np.arange(len(known), 0, -1)
+    return scaled.cummax().clip(upper=1).reindex(p_values.index)
 
 
 def permutation_p(observed: float, shuffles: Sequence[float] | Array) -> float:

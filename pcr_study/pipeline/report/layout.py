@@ -98,7 +98,7 @@ def panels(text: pd.DataFrame) -> list[Panel]:
     while min(_spare(least[columns]) for columns in groups) < 0:
         first, *later = np.array_split(others, len(groups) + 1)
         groups = [np.append(leading, first), *(np.append(keys, part) for part in later)]
-    found = []
+    found: list[Panel] = []
     for columns in groups:
         is_filled = text.iloc[:, np.intersect1d(columns, others)].ne("").any(axis=1)
         rows = text[is_filled] if found else text
