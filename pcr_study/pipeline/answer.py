@@ -59,7 +59,12 @@ def _tally(group: Sequence[Standing]) -> str:
     for title in BASELINES:
         if gains := [each.gains[title] for each in group if title in each.gains]:
             better = sum(gain.is_significant and gain.difference.value > 0 for gain in gains)
-            parts.append(f"{better or 'none'} of {len(gains)} beat {title}")
+            if len(gains) == 1:
+                parts.append(
+                    f"the one model tested {'beats' if better else 'does not beat'} {title}"
+                )
+            else:
+                parts.append(f"{better or 'none'} of {len(gains)} beat {title}")
     return f"Corrected for many tests, {', and '.join(parts)}." if parts else ""
 
 # %% ../../nbs/lib/15_pipeline/26_answer.ipynb #e44e1036

@@ -122,9 +122,9 @@ def _check(study: Study, plan: Plan, own: Sequence[Model]) -> dict[str, float]:
 def _remarks(plan: Plan, work: Work) -> list[str]:
     methods = installed_methods()
     omitted = [
-        f"{methods[name].title} ({reason})" for name, reason in _omissions(plan, work).items()
+        f"{methods[name].title}: {reason}" for name, reason in _omissions(plan, work).items()
     ]
-    remarks = [f"Not run: {'; '.join(omitted)}."] if omitted else []
+    remarks = [f"These were not run. {'; '.join(omitted)}."] if omitted else []
     if work.has(OWN) and all(method.name != OWN for method in plan.methods):
         remarks.append("Your own models are kept from an earlier run. To fuse them, give --with.")
     return remarks

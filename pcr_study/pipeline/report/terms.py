@@ -31,6 +31,7 @@ _SHARED = {
     "ILC": "invasive lobular carcinoma",
     "MAMA-MIA": "a public collection of breast scans",
     "MRI": "magnetic resonance imaging",
+    "NME": "non-mass enhancement",
     "pCR": "pathological complete response",
     "PR": "progesterone receptor",
     "RF": "radio-frequency ultrasound echoes",
