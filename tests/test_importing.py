@@ -138,6 +138,8 @@ def archive(tmp_path, monkeypatch):
                 if key
                 else f"<ListBucketResult>{''.join(items)}</ListBucketResult>".encode()
             )
+            if key in withheld:  # an answer that is not S3's own would be retried for a minute
+                body = b"<Error><Code>AccessDenied</Code></Error>"
             self.send_response(403 if key in withheld else 200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

@@ -21,10 +21,9 @@ RUNNABLE = [*LIBRARY, *sorted(ROOT.glob("nbs/tutorial*.ipynb"))]
 SCREEN_LINES = 55
 # Imported once, and not again for each notebook.
 PRELOADED = [
-    "nbdev.test", "pytest", "pandas", "scipy.signal", "scipy.stats", "sklearn.ensemble", "numba",
-    "SimpleITK", "pydicom", "matplotlib.figure", "torch", "torch._dynamo",
-    "sklearn.calibration", "skimage.measure", "bs4", "pydantic", "openpyxl", "distributed",
-    "IPython.core.interactiveshell", "matplotlib.pyplot", "xgboost", "nbformat",
+    "nbdev.test", "pytest", "scipy.signal", "sklearn.ensemble", "torch._dynamo", "distributed",
+    "xgboost", "matplotlib.pyplot", "pcr_study.viewer", "pcr_study.pipeline.runner",
+    "pcr_study.cohorts.demo", "pcr_study.methods.topotxr.models", "pcr_study.methods.pddwi.models",
 ]  # fmt: skip
 
 
