@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BLUE', 'RED', 'GREEN', 'ORANGE', 'PURPLE', 'SKY', 'GREY', 'COLOURS', 'DPI', 'ONE_COLUMN', 'TWO_COLUMNS', 'styled',
            'new_figure', 'panel_grid', 'wrapped', 'show_picture', 'outline', 'scale_bar', 'box', 'arrow', 'stamp',
-           'to_png', 'to_pdf']
+           'settled', 'to_png', 'to_pdf']
 
 # %% ../../nbs/lib/14_plots/01_style.ipynb #1a467144
 import io
@@ -28,6 +28,7 @@ BLUE, RED, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
 DPI = 300
 ONE_COLUMN = 3.5  # inches, as most journals set them
 TWO_COLUMNS = 7.2
+_LAYOUT_ROUNDS = 5
 _LONGEST_NAME = 90
 
 # A decorator for all that builds or renders a figure. It puts the user's settings back afterwards.
@@ -156,6 +157,20 @@ def stamp(figure: Figure, mark: str) -> Figure:
     if mark:
         lines = textwrap.fill(mark, int(17 * figure.get_figwidth()))
         figure.supxlabel(lines, x=0.995, ha="right", size=7, color=RED)
+    return figure
+
+
+@styled
+def settled(figure: Figure) -> Figure:
+    """Solve the layout, once for all files. Pictures that keep their shape may need several rounds."""
+    figure.set_dpi(DPI)
+    page = figure.bbox_inches.padded(1 / DPI)
+    if engine := figure.get_layout_engine():
+        for _ in range(_LAYOUT_ROUNDS):
+            engine.execute(figure)
+            if all(page.contains(*corner) for corner in figure.get_tightbbox().get_points()):
+                break
+    figure.set_layout_engine(None)
     return figure
 
 

@@ -81,9 +81,9 @@ def show_files(study: Study, section: str = "") -> None:
     ]
     public = file_links({name: f"tables/{name}" for name in unprinted if name in summaries})
     others = file_links({name: f"tables/{name}" for name in unprinted if name not in summaries})
-    show_markup(
-        f'<div class="files verbatim"><p>{file_links({"One workbook": WORKBOOK})} has all tables but '
-        f"those with a row for each patient.</p><p>Tables that this page does not print: {public}</p>"
-        f'<p class="{PRIVATE}">By patient: {others}</p></div>',
-        section=section,
-    )
+    workbook = file_links({"One workbook": WORKBOOK})
+    lines = [f"<p>{workbook} has all tables but those with a row for each patient.</p>"]
+    if summaries.intersection(unprinted):
+        lines.append(f"<p>Tables that this page does not print: {public}</p>")
+    lines.append(f'<p class="{PRIVATE}">Tables that may name patients: {others}</p>')
+    show_markup(f'<div class="files verbatim">{"".join(lines)}</div>', section=section)

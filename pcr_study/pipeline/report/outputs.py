@@ -26,7 +26,7 @@ from .privacy import OF_A_PATIENT, PRIVATE
 from .terms import notes_on, terms_of
 from ..study.ledger import record
 from ..study.study import Study
-from ...plots.style import DPI, stamp, to_pdf, to_png
+from ...plots.style import DPI, settled, stamp, to_pdf, to_png
 from ...words import words
 
 BLOCK = "pcr-block"
@@ -94,8 +94,7 @@ def show_figure(
 
     `label` is its place in a paper. A figure of single `patients` gives their ids, by their titles.
     """
-    png = to_png(stamp(figure, study.mark))
-    figure.set_layout_engine("none")  # the layout is settled, and solving it again is slow
+    png = to_png(settled(stamp(figure, study.mark)))
     files = {"PDF": f"figures/{name}.pdf", "PNG": f"figures/{name}.png"}
     for path, content in zip(files.values(), (to_pdf(figure), png), strict=True):
         with study.writing(path) as partial:

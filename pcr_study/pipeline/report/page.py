@@ -25,6 +25,7 @@ from .terms import spelt_out, terms_of
 from ..study.study import Study
 
 REPORT = "report-2"  # the page's class, whose number is that of its format
+_PROSE = "prose"  # the class of a notebook's own text, which no run changes
 _SCRIPT = """
 addEventListener("beforeprint", () => {
   for (const folded of document.querySelectorAll("details")) folded.open = true;
@@ -62,6 +63,18 @@ def _output(data: Mapping[str, Any]) -> str:
     return f'<div class="{BLOCK} {PRIVATE}">{markup}</div>'
 
 
+def _without_bare_parts(blocks: Sequence[Tag]) -> list[Tag]:
+    """Leave out a subheading and its introduction, where the run had nothing to show beneath."""
+    parts: list[list[Tag]] = [[]]
+    for block in blocks:
+        if _PROSE in block["class"] and block.h4:
+            parts.append([])
+        parts[-1].append(block)
+    opening, *others = parts
+    shown = [part for part in others if any(_PROSE not in block["class"] for block in part)]
+    return [block for part in (opening, *shown) for block in part]
+
+
 def _read(notebook: Path) -> tuple[str, list[Tag], list[Tag]]:
     """Its title, its blocks for its section, and those for the appendix."""
     title = notebook.stem
@@ -75,10 +88,10 @@ def _read(notebook: Path) -> tuple[str, list[Tag], list[Tag]]:
             if heading := re.match(r"# (.*)", text):
                 title, text = heading[1], text[heading.end() :]
             demoted = re.sub(r"(?m)^##+ ", "#### ", text)
-            markups = [f'<div class="{BLOCK}">{mistune.html(demoted)}</div>']
+            markups = [f'<div class="{BLOCK} {_PROSE}">{mistune.html(demoted)}</div>']
         if "unreported" not in tags:
             (appendix if "appendix" in tags else main).extend(map(_parsed, markups))
-    return title, main, appendix
+    return title, _without_bare_parts(main), _without_bare_parts(appendix)
 
 # %% ../../../nbs/lib/15_pipeline/03_report/08_page.ipynb #c7463d4f
 def _finish(study: Study, blocks: Sequence[Tag]) -> None:
