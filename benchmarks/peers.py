@@ -96,8 +96,9 @@ def against_stock(image, mask, options):
 
     expected = stock()
     assert all(np.isclose(value, expected[name], rtol=1e-6) for name, value in ours().items())
-    time = seconds(ours, 15)
-    return f"{1e3 * time:.0f} ms, {seconds(stock, 15) / time:.1f} times a stock call's speed"
+    # In turns, so that both meet the same changes in the machine's speed.
+    time, theirs = np.min([[seconds(ours), seconds(stock, 1)] for _ in range(15)], axis=0)
+    return f"{1e3 * time:.0f} ms, {theirs / time:.1f} times a stock call's speed"
 
 
 def distances():

@@ -7,6 +7,7 @@ __all__ = ['app', 'Cohort', 'Jobs', 'Scheduler', 'Own', 'Overrides', 'import_', 
            'check', 'simulate', 'main']
 
 # %% ../nbs/lib/18_cli.ipynb #e723f847
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -219,6 +220,7 @@ def simulate(
 # %% ../nbs/lib/18_cli.ipynb #18e2f2c0
 def main() -> None:
     """A user's mistake, or a fault of the disk, is one message and exit code 2."""
+    gc.set_threshold(50_000)  # at Python's 700, a fifth of the imports' time goes to collecting
     try:
         app()
     except (InputError, OSError, MemoryError) as error:

@@ -23,6 +23,7 @@ _LONGEST_TEMPORARY_PATH = 80  # bytes; a socket may have 103, and our names add 
 _ARGUMENTS = [
     "--IPKernelApp.capture_fd_output=False",
     "--HistoryManager.enabled=False",
+    "--IPKernelApp.exec_lines=import gc; gc.set_threshold(50_000)",  # as in cli.main
     "--IPKernelApp.exec_lines=import pcr_study.cohorts.demo, pcr_study.pipeline.report.outputs",
 ]
 

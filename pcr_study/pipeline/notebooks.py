@@ -13,9 +13,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import papermill
-from nbclient.exceptions import DeadKernelError
-
 from ..compute.countdown import Countdown
 from ..errors import InputError
 from .kernel import Kernel
@@ -45,6 +42,8 @@ def _for_a_run(source: str) -> str:
 def _execute(
     path: Path, parameters: Mapping[str, Any], kernel: Kernel, countdown: Countdown
 ) -> None:
+    import papermill
+
     # A notebook finds no variable of the one before, and so runs as it would alone.
     afresh = f"import os; os.environ.update({countdown.environment()!r}); get_ipython().reset()"
 
@@ -77,12 +76,16 @@ def run_notebook(
     countdown: Countdown | None = None,
 ) -> Path:
     """Execute a study notebook into the results folder, where it is kept even if it fails."""
+    # These take seconds to import, which a run with nothing to do is spared.
+    from nbclient.exceptions import DeadKernelError
+    from papermill import PapermillExecutionError
+
     # papermill reads braces in a path as a template, so it only sees a temporary folder.
     copy = Path(kernel.folder) / f"{notebook.name}.ipynb"
     copy.write_text(_for_a_run(notebook.source.read_text("utf-8")), "utf-8")
     try:
         _execute(copy, {**parameters, **notebook.parameters}, kernel, countdown or Countdown(0, 0))
-    except papermill.PapermillExecutionError as error:
+    except PapermillExecutionError as error:
         if error.ename in ("TerminatedWorkerError", "MemoryError", "KilledWorker"):
             raise InputError(_KILLED) from error
         if error.ename in _KNOWN:
