@@ -1707,6 +1707,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'pcr_study/pipeline/notebooks.py'),
                                               'pcr_study.pipeline.notebooks._for_a_run': ( 'lib/15_pipeline/notebooks.html#_for_a_run',
                                                                                            'pcr_study/pipeline/notebooks.py'),
+                                              'pcr_study.pipeline.notebooks._heed_its_end': ( 'lib/15_pipeline/notebooks.html#_heed_its_end',
+                                                                                              'pcr_study/pipeline/notebooks.py'),
                                               'pcr_study.pipeline.notebooks.run_notebook': ( 'lib/15_pipeline/notebooks.html#run_notebook',
                                                                                              'pcr_study/pipeline/notebooks.py')},
             'pcr_study.pipeline.opening': { 'pcr_study.pipeline.opening.open_study': ( 'lib/15_pipeline/opening.html#open_study',

@@ -1,4 +1,9 @@
 import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -108,3 +113,21 @@ def test_a_dry_run_counts_every_fit_and_writes_nothing(tmp_path):
     plain, paper = (dry_run(*arguments, preset=preset, jobs=1) for preset in (None, "paper"))
     assert paper.seconds["12_cnn_training"] > 100 * plain.seconds["12_cnn_training"]
     assert not (tmp_path / "out").exists()
+
+
+def test_ctrl_c_in_a_notebook_ends_the_run_quietly(tmp_path):
+    simulate_cohort(tmp_path / "cohort", patients=200, modalities=[])
+    program = Path(sys.executable).with_name("pcr-study")
+    run = subprocess.Popen(
+        [program, "run", tmp_path / "cohort", "--out", tmp_path / "out"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    assert any("02_clinical; about" in line for line in run.stdout)
+    while not any(tmp_path.glob("out/cache/fit/*.npz")) and run.poll() is None:
+        time.sleep(0.01)
+    run.send_signal(signal.SIGINT)
+    assert "Traceback" not in run.communicate(timeout=120)[0]
+    assert run.returncode == 130 and not (tmp_path / "out/report.html").exists()

@@ -6,6 +6,7 @@
 __all__ = ['run_notebook']
 
 # %% ../../nbs/lib/15_pipeline/15_notebooks.ipynb #0f28b17a
+import asyncio
 import json
 import logging
 import shutil
@@ -39,6 +40,12 @@ def _for_a_run(source: str) -> str:
     return json.dumps(notebook | {"cells": cells})
 
 
+def _heed_its_end(**cell: Any) -> None:
+    """Ctrl-C abandons a cell's task, whose error asyncio would then print as never retrieved."""
+    if task := asyncio.current_task():
+        task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+
+
 def _execute(
     path: Path, parameters: Mapping[str, Any], kernel: Kernel, countdown: Countdown
 ) -> None:
@@ -59,6 +66,7 @@ def _execute(
             kernel_name="python3",
             km=kernel,
             on_notebook_start=reset,
+            on_cell_start=_heed_its_end,
             progress_bar=False,
             request_save_on_cell_execute=False,
             autosave_cell_every=0,

@@ -113,7 +113,9 @@ def _joined(blocks: Sequence[Tag]) -> str:
 
 
 def _opening(blocks: Sequence[Tag]) -> str:
-    """The sentences, and beside them the picture."""
+    """The sentences, and beside them the picture. Tables need the whole width."""
+    if any(block.table for block in blocks):
+        return _joined(blocks)
     pictures = [block for block in blocks if "picture" in block["class"]]
     others = [block for block in blocks if "picture" not in block["class"]]
     return f'<div class="opening"><div>{_joined(others)}</div><div>{_joined(pictures)}</div></div>'
