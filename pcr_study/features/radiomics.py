@@ -36,10 +36,10 @@ def _region(
 ) -> tuple[tuple[slice, ...], Mask]:
     """The mask's box on the image's grid, and which of the voxels in that box it marks."""
     values = sitk.GetArrayViewFromImage(mask)
-    if not values.max() and not values.min():
+    if not values.any():
         raise TooFewVoxels("The mask is empty.")
     box = bounding_box(values)
-    inside = binary(values[box], "The mask") > 0 if label is None else values[box] == label
+    inside = binary(values[box], "The mask") if label is None else values[box] == label
     if not inside.any():
         raise TooFewVoxels("The mask has no voxel with this label.")
     if same_grid(mask, image):
